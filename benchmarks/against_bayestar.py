@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from skylocator.event import SnrSeries
-from skylocator.io.plot import to_png
-from skylocator.io.triggers import read_event
+from skylocator.data.event import SnrSeries
+from skylocator.io.products.plot import to_png
+from skylocator.io.triggers.reading import read_event
 from skylocator.network.model import load_model
-from skylocator.observation import Observation
 from skylocator.options import BAYESTAR_FACTOR, Options
 from skylocator.pipeline import make_sky_map
-from skylocator.traces import resample
+from skylocator.signal.observation import Observation
+from skylocator.signal.resampling import resample
 from skylocator_training.config import Population
 from skylocator_training.validation.cases import simulated
 from skylocator_training.validation.rivals import run_bayestar, to_pixels
@@ -28,12 +28,12 @@ RATE = 8192
 
 
 def upsample(event):
-    channels = {channel.detector: channel for channel in Observation.of(event).channels}
+    detectors = {detector.name: detector for detector in Observation.of(event).detectors}
     triggers = []
     for trigger in event.triggers:
-        channel = channels[trigger.detector]
-        count = round((len(channel.values) - 1) * RATE / channel.sample_rate) + 1
-        values = resample(channel, channel.start, 1 / RATE, count)
+        detector = detectors[trigger.detector]
+        count = round((len(detector.values) - 1) * RATE / detector.sample_rate) + 1
+        values = resample(detector, detector.start, 1 / RATE, count)
         triggers.append(replace(trigger, series=SnrSeries(trigger.series.epoch_ns, RATE, values)))
     return replace(event, triggers=tuple(triggers))
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from skylocator.noise import Psd
-from skylocator.threads import usable_cores
+from skylocator.data.psd import Psd
+from skylocator.numerics.cores import usable_cores
 from skylocator_training.config import Population
 from skylocator_training.validation.cases import simulated
 from skylocator_training.validation.rivals import run_bayestar

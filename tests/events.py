@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from astropy.io import fits
 
-from skylocator import healpix
-from skylocator.event import Template
-from skylocator.mesh import Mesh
+from skylocator.data.event import Template
 from skylocator.network.model import load_model
 from skylocator.options import Options
 from skylocator.pipeline import make_sky_map
-from skylocator.skymap import Pixels
+from skylocator.sky import healpix
+from skylocator.sky.mesh import Mesh
+from skylocator.sky.skymap import Pixels
 from skylocator_training.curves import lal_curve
 from skylocator_training.simulator import simulate
 

@@ -11,7 +11,8 @@ from distributed import LocalCluster
 from coinc_writer import document, psd_elements, table, to_json, to_xml
 from events import change, inject, read_fits, sky_map
 from servers import command
-from skylocator import batch, cli
+from skylocator.cli import localize_coincs as batch
+from skylocator.cli import main as cli
 from skylocator.options import BAYESTAR_DEFAULTS
 from skylocator_training.validation.scores import overlap
 

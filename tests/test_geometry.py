@@ -5,9 +5,10 @@ import pytest
 from astropy.time import Time
 from astropy.utils import iers
 
-from skylocator import gpstime, healpix
-from skylocator.detectors import antenna_patterns, earth_to_sky, geometry, to_angles, to_directions
+from skylocator.data import gpstime
+from skylocator.data.detectors import antenna_patterns, earth_to_sky, geometry, to_angles, to_directions
 from skylocator.errors import InputError
+from skylocator.sky import healpix
 
 
 def random_directions(count):

@@ -10,12 +10,12 @@ from ligo.skymap.postprocess.cosmology import dVC_dVL_for_DL
 
 from events import BBH, BNS, EARLY, inject, refine, sky_map
 from reference import brute_force
-from skylocator import healpix
-from skylocator.density.ansatz import ansatz_parameters
-from skylocator.density.coherent import CoherentLikelihood
-from skylocator.density.distance import DistancePrior, _comoving_share
-from skylocator.detectors import to_angles
-from skylocator.observation import Observation
+from skylocator.data.detectors import to_angles
+from skylocator.likelihood.coherent import CoherentLikelihood
+from skylocator.likelihood.distance import DistancePrior, _comoving_share
+from skylocator.signal.observation import Observation
+from skylocator.sky import healpix
+from skylocator.sky.ansatz import ansatz_parameters
 from skylocator_training.validation.rivals import run_bayestar, to_pixels
 from skylocator_training.validation.scores import overlap
 
@@ -25,7 +25,7 @@ def compare_with_brute_force(injection, factor=1.0, prior=None, tolerance=0.08):
     likelihood = CoherentLikelihood(observation, observation.horizons, factor, prior)
     uniq, values = refine(likelihood)
     weights = np.exp(values[0] - values[0].max()) * healpix.areas(uniq)
-    horizons = {channel.detector: channel.horizon for channel in observation.channels}
+    horizons = {detector.name: detector.horizon for detector in observation.detectors}
     limits = prior and (prior.minimum, prior.maximum)
     for row in np.random.default_rng(0).choice(len(uniq), 2, p=weights / weights.sum()):
         ra, dec = map(float, to_angles(healpix.centres(uniq[[row]])[0]))

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from events import BBH, BNS, EARLY, change, cut, delayed, holds, inject, sky_map
-from skylocator import gpstime, healpix
-from skylocator.detectors import earth_to_sky
+from skylocator.data import gpstime
+from skylocator.data.detectors import earth_to_sky
+from skylocator.data.event import Template
 from skylocator.errors import InputError
-from skylocator.event import Template
-from skylocator.observation import Observation
+from skylocator.signal.observation import Observation
+from skylocator.sky import healpix
 from skylocator_training.config import Population
 from skylocator_training.validation.cases import simulated
 from skylocator_training.validation.scores import Score, overlap, summarize
@@ -53,7 +54,7 @@ def test_auto_refines_only_when_every_detector_has_a_sensitivity(event):
 
 
 def test_sigmasq_stands_in_for_a_psd(event):
-    horizons = {channel.detector: channel.horizon for channel in Observation.of(event).channels}
+    horizons = {detector.name: detector.horizon for detector in Observation.of(event).detectors}
     ours, expected = sky_map(change(event, psd=None, sigmasq=lambda t: horizons[t.detector] ** 2)), sky_map(event)
     assert overlap(ours.pixels, expected.pixels) > 0.99
     assert ours.refinement.distance_mean == pytest.approx(expected.refinement.distance_mean, rel=0.002)

@@ -3,13 +3,13 @@ import pytest
 from scipy.stats import vonmises_fisher
 
 from events import BNS, inject, refine
-from skylocator import healpix
-from skylocator.density.coherent import CoherentLikelihood
-from skylocator.density.kde import Kde
-from skylocator.detectors import to_directions
-from skylocator.mesh import Density
-from skylocator.observation import Observation
-from skylocator.skymap import SQUARE_DEGREES, Pixels
+from skylocator.data.detectors import to_directions
+from skylocator.likelihood.coherent import CoherentLikelihood
+from skylocator.network.kde import Kde
+from skylocator.signal.observation import Observation
+from skylocator.sky import healpix
+from skylocator.sky.mesh import Density
+from skylocator.sky.skymap import SQUARE_DEGREES, Pixels
 from skylocator_training.validation.scores import overlap
 
 

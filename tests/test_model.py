@@ -13,20 +13,20 @@ import pytest
 
 from coinc_writer import to_json
 from events import read_fits, refine, sky_map
-from skylocator import healpix
 from skylocator.api.messages import LENGTH, Job, pack
 from skylocator.api.worker import _answer_jobs, answer
-from skylocator.detectors import to_angles
+from skylocator.data.detectors import to_angles
 from skylocator.errors import ModelError
 from skylocator.io.schemas import Query
-from skylocator.io.triggers import read_event
+from skylocator.io.triggers.reading import read_event
 from skylocator.network import model as model_module
 from skylocator.network.manifest import METADATA_KEY
 from skylocator.network.model import Model, load_model
-from skylocator.observation import Observation
 from skylocator.pipeline import make_sky_map
 from skylocator.resources import EXAMPLE_JSON, SHIPPED_MODEL
-from skylocator.skymap import Pixels
+from skylocator.signal.observation import Observation
+from skylocator.sky import healpix
+from skylocator.sky.skymap import Pixels
 from skylocator_training.checkpoint import Checkpoint
 from skylocator_training.validation.scores import overlap
 

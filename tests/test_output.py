@@ -20,8 +20,8 @@ from mocpy import MOC
 import skylocator
 from coinc_writer import to_xml
 from events import read_fits, sky_map
-from skylocator.detectors import to_angles
-from skylocator.io.formats import render
+from skylocator.data.detectors import to_angles
+from skylocator.io.products.formats import render
 from skylocator.resources import EXAMPLE
 from skylocator_training.validation.rivals import to_bayestar_event, to_pixels
 from skylocator_training.validation.scores import Score, overlap

@@ -13,9 +13,9 @@ from ligo.skymap.io import events as ligo_events
 from coinc_writer import document, psd_elements, table, to_json, to_request, to_xml
 from events import BNS, change, inject, sky_map
 from skylocator.errors import InputError, TooLargeError, UnreadableError
-from skylocator.io.bayestar import convert_event
-from skylocator.io.formats import render
-from skylocator.io.triggers import read_event
+from skylocator.io.products.formats import render
+from skylocator.io.triggers.bayestar import convert_event
+from skylocator.io.triggers.reading import read_event
 from skylocator.resources import EXAMPLE, EXAMPLE_JSON, EXAMPLE_XML
 from skylocator_training.validation.scores import overlap
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from events import change, cut, holds, read_fits, sky_map
-from skylocator import batch, cli
-from skylocator.detectors import to_angles, to_directions
-from skylocator.io.triggers import read_event
+from skylocator.cli import localize_coincs as batch
+from skylocator.cli import main as cli
+from skylocator.data.detectors import to_angles, to_directions
+from skylocator.io.triggers.reading import read_event
 from skylocator_training.validation.cases import found_injections
 from skylocator_training.validation.scores import overlap
 

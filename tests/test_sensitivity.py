@@ -6,10 +6,10 @@ import pytest
 from ligo.skymap.bayestar import filter
 
 from events import BBH, BNS, EARLY
+from skylocator.data.event import Template
+from skylocator.data.psd import Psd
 from skylocator.errors import InputError
-from skylocator.event import Template
-from skylocator.noise import Psd
-from skylocator.sensitivity import Spectrum, Waveform
+from skylocator.signal.sensitivity import Spectrum, Waveform
 from skylocator_training.curves import DESIGN, lal_curve
 
 FREQUENCIES = np.arange(0, 1024.1, 0.125)

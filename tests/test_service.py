@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from coinc_writer import document, psd_elements, to_json, to_xml
 from events import delayed, inject, read_fits, sky_map
 from skylocator.io.schemas import MAX_BODY_BYTES
-from skylocator.io.triggers import read_event
+from skylocator.io.triggers.reading import read_event
 from skylocator.network.model import load_model
 
 

@@ -11,10 +11,10 @@ from scipy import stats
 
 from coinc_writer import document, psd_elements
 from events import BBH, inject
-from skylocator.detectors import antenna_patterns, geometry, to_angles
+from skylocator.data.detectors import antenna_patterns, geometry, to_angles
 from skylocator.errors import InputError
-from skylocator.observation import Observation
-from skylocator.sensitivity import Spectrum, Waveform
+from skylocator.signal.observation import Observation
+from skylocator.signal.sensitivity import Spectrum, Waveform
 from skylocator_training import simulator
 from skylocator_training.config import Population
 from skylocator_training.curves import DESIGN, lal_curve, read_curve

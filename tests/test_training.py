@@ -11,7 +11,7 @@ import tensorflow as tf
 from coinc_writer import table, to_json, to_xml
 from events import change, inject, read_fits
 from servers import serve
-from skylocator.detectors import to_angles
+from skylocator.data.detectors import to_angles
 from skylocator.errors import InputError, ModelError
 from skylocator.resources import SHIPPED_MODEL
 from skylocator_training import cli, export

@@ -6,11 +6,12 @@ from typing import Any
 
 from astropy.table import Table
 
+from skylocator.data.event import Event, SnrSeries, Template, Trigger
+from skylocator.data.psd import Psd
 from skylocator.errors import InputError
-from skylocator.event import Event, SnrSeries, Template, Trigger
-from skylocator.io import bayestar, fits, triggers
+from skylocator.io.products import fits
+from skylocator.io.triggers import bayestar, reading
 from skylocator.network.model import load_model
-from skylocator.noise import Psd
 from skylocator.options import BAYESTAR_DEFAULTS, Options, Provider
 from skylocator.pipeline import make_sky_map
 
@@ -24,7 +25,7 @@ def read_event(trigger: Source, psd: Source | None = None, coinc_event_id: int |
     contents = [
         item if isinstance(item, bytes) else Path(item).read_bytes() for item in (trigger, psd) if item is not None
     ]
-    return triggers.read_event(contents[0], contents[1:], coinc_event_id)
+    return reading.read_event(contents[0], contents[1:], coinc_event_id)
 
 
 def localize(

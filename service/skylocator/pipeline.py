@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from skylocator.consistency import grid_coherence, is_consistent
-from skylocator.density.kde import Kde
-from skylocator.detectors import geometry
+from skylocator.data.detectors import geometry
+from skylocator.data.event import Event
 from skylocator.errors import InputError
-from skylocator.event import Event
-from skylocator.mesh import Mesh
+from skylocator.likelihood.coherence import grid_coherence, is_consistent
+from skylocator.likelihood.refinement import Refiner
+from skylocator.network.kde import Kde
 from skylocator.network.model import Model, Posterior
-from skylocator.observation import Observation
+from skylocator.numerics.cores import alongside
 from skylocator.options import BAYESTAR_FACTOR, Options
-from skylocator.refinement import Refiner
-from skylocator.skymap import Pixels, Refinement, SkyMap, Stopwatch
-from skylocator.threads import alongside
+from skylocator.signal.observation import Observation
+from skylocator.sky.mesh import Mesh
+from skylocator.sky.skymap import Pixels, Refinement, SkyMap, Stopwatch
 
 # The all-sky pass gets this far alone, while the network draws the samples that join in from then on.
 _ROUNDS_WHILE_DRAWING = 3
@@ -51,7 +51,7 @@ def make_sky_map(
         refinement=refinement,
         method=method,
         event_id=event.event_id,
-        detectors=tuple(sorted(channel.detector for channel in observation.channels)),
+        detectors=tuple(sorted(detector.name for detector in observation.detectors)),
         gps_ns=observation.gps_ns,
         flags=("inconsistent",) * (not consistent) + ("no_series",) * (not event.has_series),
         history=(
@@ -95,7 +95,7 @@ def _select(event: Event, options: Options) -> Event:
 
 
 def _choose_method(options: Options, observation: Observation, model: Model, objection: str | None) -> str:
-    lacking = sorted(channel.detector for channel in observation.channels if channel.horizon is None)
+    lacking = sorted(detector.name for detector in observation.detectors if detector.horizon is None)
     method = options.method if options.method != "auto" else "kde" if lacking else "refined"
     if method == "refined" and lacking:
         raise InputError(f"method refined needs a psd or sigmasq for {', '.join(lacking)}")

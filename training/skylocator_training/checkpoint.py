@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from skylocator.arrays import Floats
 from skylocator.errors import InputError
 from skylocator.io.files import write_atomically
 from skylocator.network.model import Model
+from skylocator.numerics.arrays import Floats
 from skylocator_training.config import Config
 
 FILE_NAME = "checkpoint.npz"

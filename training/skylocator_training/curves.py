@@ -9,10 +9,10 @@ import lal
 import lalsimulation
 import numpy as np
 
+from skylocator.data.psd import Psd
 from skylocator.errors import InputError
-from skylocator.io.catalogue import read_document
-from skylocator.io.coinc import Psds
-from skylocator.noise import Psd
+from skylocator.io.triggers.catalogue import read_document
+from skylocator.io.triggers.coinc import Psds
 from skylocator_training.config import Population
 
 DESIGN = "aLIGOZeroDetHighPower"

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skylocator.arrays import Floats
 from skylocator.network.features import FEATURE_SETS
-from skylocator.observation import Observation
+from skylocator.numerics.arrays import Floats
+from skylocator.signal.observation import Observation
 from skylocator_training.config import Population
 from skylocator_training.simulator import draw_injection
 

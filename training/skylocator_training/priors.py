@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skylocator.event import Template
+from skylocator.data.event import Template
 from skylocator.network.manifest import Domain
 from skylocator_training.config import Population
 

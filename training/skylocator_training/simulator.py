@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skylocator import gpstime
-from skylocator.arrays import Complexes, Floats
-from skylocator.detectors import antenna_patterns, earth_to_sky, geometry
-from skylocator.event import Event, SnrSeries, Template, Trigger
-from skylocator.noise import Psd
-from skylocator.sensitivity import Spectrum, Waveform, strain_at
+from skylocator.data import gpstime
+from skylocator.data.detectors import antenna_patterns, earth_to_sky, geometry
+from skylocator.data.event import Event, SnrSeries, Template, Trigger
+from skylocator.data.psd import Psd
+from skylocator.numerics.arrays import Complexes, Floats
+from skylocator.signal.sensitivity import Spectrum, Waveform, strain_at
 from skylocator_training import priors
 from skylocator_training.config import Population
 from skylocator_training.curves import draw_curves

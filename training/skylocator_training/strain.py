@@ -8,9 +8,9 @@ import h5py
 import numpy as np
 from scipy import signal
 
-from skylocator.arrays import Complexes, Floats, Integers
+from skylocator.data.psd import Psd
 from skylocator.errors import InputError
-from skylocator.noise import Psd
+from skylocator.numerics.arrays import Complexes, Floats, Integers
 
 SEGMENT_SECONDS = 4
 _MIN_SECONDS = 16

@@ -13,11 +13,11 @@ from skylocator.api.messages import Job
 from skylocator.api.metrics import Metrics
 from skylocator.api.openapi import RESPONSES, describe_localize
 from skylocator.api.pool import Pool, UnavailableError
+from skylocator.api.settings import Settings
 from skylocator.api.uploads import Uploads
 from skylocator.errors import InputError
 from skylocator.io.schemas import MEDIA_TYPES, Query
 from skylocator.resources import EXAMPLE
-from skylocator.settings import Settings
 from skylocator.version import __version__
 
 _PAGE_POLICY = (

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 
 from skylocator.api.messages import LENGTH, Greeting, Job, Reply, pack
 from skylocator.api.metrics import Metrics
+from skylocator.api.settings import Settings
 from skylocator.errors import ModelError
-from skylocator.settings import Settings
-from skylocator.threads import usable_cores
+from skylocator.numerics.cores import usable_cores
 
 _log = logging.getLogger("skylocator.pool")
 _WORKER_ENVIRONMENT = {

@@ -11,7 +11,7 @@ import uvloop
 from skylocator.api.logs import configure_logging
 from skylocator.api.metrics import Metrics
 from skylocator.api.pool import Pool
-from skylocator.settings import Settings
+from skylocator.api.settings import Settings
 
 
 def serve(settings: Settings) -> None:

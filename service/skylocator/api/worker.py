@@ -16,15 +16,15 @@ from skylocator.api.logs import configure_logging
 from skylocator.api.messages import LENGTH, Greeting, Job, Reply, pack
 from skylocator.api.multipart import split_upload
 from skylocator.errors import InputError, ModelError
-from skylocator.io.formats import render
+from skylocator.io.products.formats import render
 from skylocator.io.schemas import Query
-from skylocator.io.triggers import read_event
+from skylocator.io.triggers.reading import read_event
 from skylocator.network.model import Model, load_model
+from skylocator.numerics.cores import spare_core
 from skylocator.options import Provider
 from skylocator.pipeline import make_sky_map
 from skylocator.resources import EXAMPLE, EXAMPLE_JSON
-from skylocator.skymap import Stopwatch
-from skylocator.threads import spare_core
+from skylocator.sky.skymap import Stopwatch
 
 _log = logging.getLogger("skylocator.worker")
 # An idle worker localizes the example this often, so that its code and memory are still warm when an alert comes.

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skylocator.arrays import Floats
-from skylocator.detectors import antenna_patterns
+from skylocator.data.detectors import antenna_patterns
 from skylocator.network.frame import Frame
 from skylocator.network.ring import AZIMUTHS, DELAYS, RingGrid, ring_grid
-from skylocator.observation import Observation
-from skylocator.traces import resample
+from skylocator.numerics.arrays import Floats
+from skylocator.signal.observation import Observation
+from skylocator.signal.resampling import resample
 
 DETECTORS = ("H1", "L1", "V1", "K1", "I1")
 # A cell's first channels are log likelihoods relative to their largest, down to -DEPTH: three coherent, one of timing.
@@ -63,16 +63,16 @@ def ring_features(observation: Observation) -> Features:
     grid = ring_grid(observation)
     cells, shortfalls = _ring_cells(observation, grid)
     known = float(observation.horizons is not None)
-    scalars = [*_template(observation), known, len(observation.channels) / 2 - 1, *np.maximum(shortfalls / 4, -4)]
-    for channel, peak, sensitivity in zip(
-        observation.channels[:4], observation.peaks, grid.sensitivities[0], strict=False
+    scalars = [*_template(observation), known, len(observation.detectors) / 2 - 1, *np.maximum(shortfalls / 4, -4)]
+    for detector, peak, sensitivity in zip(
+        observation.detectors[:4], observation.peaks, grid.sensitivities[0], strict=False
     ):
         scalars += [
             math.log(max(peak.snr, 1) / 8),
             math.log(max(sensitivity, 0.01)),
-            math.log(channel.spectrum.mean_frequency / 80),
-            math.log(channel.spectrum.bandwidth / 40),
-            *(channel.detector == name for name in DETECTORS),
+            math.log(detector.spectrum.mean_frequency / 80),
+            math.log(detector.spectrum.bandwidth / 40),
+            *(detector.name == name for name in DETECTORS),
         ]
     padded = np.array(scalars + [0] * (_SCALARS - len(scalars)))
     return Features({"cells": cells, "azimuths": grid.azimuths, "cosines": grid.cosines, "scalars": padded}, grid.frame)
@@ -82,10 +82,10 @@ def series_features(observation: Observation) -> Features:
     """Return the paper's inputs: 0.2 s of each detector's series at 2048 Hz, and the template, in Earth-fixed axes."""
     series = np.zeros((_SERIES_LENGTH, len(DETECTORS)), complex)
     start = observation.peaks[0].time - _SERIES_LENGTH // 2 / _SERIES_RATE
-    for channel in observation.channels:
-        series[:, DETECTORS.index(channel.detector)] = resample(channel, start, 1 / _SERIES_RATE, _SERIES_LENGTH)
+    for detector in observation.detectors:
+        series[:, DETECTORS.index(detector.name)] = resample(detector, start, 1 / _SERIES_RATE, _SERIES_LENGTH)
     # The overall phase says nothing of the sky, so it is set to zero at the peak.
-    at_peak = series[_SERIES_LENGTH // 2, DETECTORS.index(observation.channels[0].detector)]
+    at_peak = series[_SERIES_LENGTH // 2, DETECTORS.index(observation.detectors[0].name)]
     series *= np.exp(-1j * np.angle(at_peak)) / observation.network_snr
     scalars = np.array([*_template(observation), math.log(observation.network_snr / 8)])
     return Features({"series": series.view(float), "scalars": scalars}, Frame(observation.rotation.T))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skylocator.arrays import Floats
+from skylocator.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from skylocator.errors import ModelError
-from skylocator.observation import Observation
+from skylocator.signal.observation import Observation
 
 FORMAT_VERSION = 1
 METADATA_KEY, DENSITY_KEY = "skylocator", "skylocator_density"
@@ -26,11 +26,11 @@ class Domain(BaseModel, frozen=True):
     def objection(self, observation: Observation) -> str | None:
         """Return why an event is outside the domain, or None if it is inside."""
         template = observation.template
-        for channel in observation.channels:
-            if channel.detector not in self.detectors:
-                return f"detector {channel.detector} is not one of {', '.join(self.detectors)}"
+        for detector in observation.detectors:
+            if detector.name not in self.detectors:
+                return f"detector {detector.name} is not one of {', '.join(self.detectors)}"
         ranges = {
-            "the number of detectors": (len(observation.channels), self.min_detectors, len(self.detectors)),
+            "the number of detectors": (len(observation.detectors), self.min_detectors, len(self.detectors)),
             "mass1": (template.mass1, *self.mass),
             "mass2": (template.mass2, *self.mass),
             "spin1z": (template.spin1z, -self.max_spin, self.max_spin),

@@ -23,16 +23,16 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import numpy as np
 import onnxruntime
 
-from skylocator import healpix
-from skylocator.arrays import Floats, Integers
 from skylocator.errors import ModelError
-from skylocator.mesh import Density
 from skylocator.network.features import FEATURE_SETS, Features
 from skylocator.network.frame import Frame
 from skylocator.network.manifest import DENSITY_KEY, read_manifest
-from skylocator.observation import Observation
+from skylocator.numerics.arrays import Floats, Integers
 from skylocator.options import Provider
 from skylocator.resources import SHIPPED_MODEL
+from skylocator.signal.observation import Observation
+from skylocator.sky import healpix
+from skylocator.sky.mesh import Density
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 

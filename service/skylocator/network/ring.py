@@ -9,12 +9,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from skylocator.arrays import Floats
-from skylocator.compiled import inlined, kernel
-from skylocator.density.coherent import CoherentLikelihood
-from skylocator.detectors import geometry
+from skylocator.data.detectors import geometry
+from skylocator.likelihood.coherent import CoherentLikelihood
 from skylocator.network.frame import Frame
-from skylocator.observation import Observation
+from skylocator.numerics.arrays import Floats
+from skylocator.numerics.compiled import inlined, kernel
+from skylocator.signal.observation import Observation
 
 AZIMUTHS, DELAYS = 96, 16
 
@@ -60,8 +60,8 @@ def ring_grid(observation: Observation) -> RingGrid:
 
 def _ring_frame(observation: Observation) -> Frame:
     """Return axes whose pole is the baseline. Where there is none, the loudest detector's vertical stands in."""
-    site = observation.rotation @ geometry(observation.channels[0].detector)[0]
-    has_baseline = len(observation.channels) > 1 and math.hypot(*observation.positions[1]) > 1e-4
+    site = observation.rotation @ geometry(observation.detectors[0].name)[0]
+    has_baseline = len(observation.detectors) > 1 and math.hypot(*observation.positions[1]) > 1e-4
     baseline, towards = (observation.positions[1], site) if has_baseline else (site, observation.rotation[:, 2])
     pole = baseline / math.hypot(*baseline)
     first = towards - (towards @ pole) * pole
@@ -75,7 +75,7 @@ def _sensitivity_guesses(observation: Observation) -> list[Floats]:
     if observation.horizons is not None:
         guesses = [observation.horizons]
     else:
-        names = [channel.detector for channel in observation.channels]
+        names = [detector.name for detector in observation.detectors]
         distinct = 1 if len(names) == 1 or set(names) == {"H1", "L1"} else len(_GUESSES)
         guesses = [np.array([guess.get(name, 1.0) for name in names]) for guess in _GUESSES[:distinct]]
     return [guess / guess.max() for guess in guesses]

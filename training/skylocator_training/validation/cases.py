@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from skylocator.detectors import to_directions
+from skylocator.data.detectors import to_directions
 from skylocator.errors import InputError
-from skylocator.io.catalogue import read_document, xml_catalogue
-from skylocator.io.ligolw import to_id, to_number
+from skylocator.io.triggers.catalogue import read_document, xml_catalogue
+from skylocator.io.triggers.ligolw import to_id, to_number
 from skylocator_training.config import Population
 from skylocator_training.priors import source_class
 from skylocator_training.simulator import Injection, draw_injection

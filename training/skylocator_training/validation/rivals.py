@@ -6,12 +6,12 @@ from typing import Any
 import lal
 import numpy as np
 
-from skylocator.arrays import Floats
-from skylocator.detectors import to_angles
+from skylocator.data.detectors import to_angles
+from skylocator.data.event import Event, Trigger
 from skylocator.errors import InputError
-from skylocator.event import Event, Trigger
-from skylocator.sensitivity import DEFAULT_F_LOW
-from skylocator.skymap import Pixels
+from skylocator.numerics.arrays import Floats
+from skylocator.signal.sensitivity import DEFAULT_F_LOW
+from skylocator.sky.skymap import Pixels
 
 
 def to_bayestar_event(event: Event) -> Any:

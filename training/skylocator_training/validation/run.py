@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from skylocator.data.event import Event
 from skylocator.errors import InputError
-from skylocator.event import Event
 from skylocator.network.model import Model, load_model
-from skylocator.observation import Observation
 from skylocator.options import Options
 from skylocator.pipeline import make_sky_map
-from skylocator.skymap import Pixels
+from skylocator.signal.observation import Observation
+from skylocator.sky.skymap import Pixels
 from skylocator_training.config import Population
 from skylocator_training.simulator import Injection
 from skylocator_training.validation import rivals

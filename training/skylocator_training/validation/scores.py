@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from skylocator import healpix
-from skylocator.skymap import SQUARE_DEGREES, Pixels
+from skylocator.sky import healpix
+from skylocator.sky.skymap import SQUARE_DEGREES, Pixels
 from skylocator_training.priors import source_class
 from skylocator_training.simulator import Injection
 

@@ -1,0 +1,1 @@
+"""An event as a pipeline reports it, and the detectors that saw it."""

@@ -1,1 +1,0 @@
-"""Probability densities on the sky: each takes directions and returns log densities."""

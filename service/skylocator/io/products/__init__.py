@@ -1,0 +1,1 @@
+"""Writers. A result becomes a file or a summary."""

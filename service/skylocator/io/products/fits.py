@@ -1,0 +1,112 @@
+"""A sky map as a multi-order FITS file, or as the columns and metadata from which ligo.skymap writes one."""
+
+import os
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from astropy.io.fits import Card
+
+from skylocator.data import gpstime
+from skylocator.sky import healpix
+from skylocator.sky.skymap import SkyMap
+from skylocator.version import __version__
+
+UNITS = {"PROBDENSITY": "sr-1", "DISTMU": "Mpc", "DISTSIGMA": "Mpc", "DISTNORM": "Mpc-2"}
+_BLOCK = 2880
+# The card and comment for each key of `metadata`. The lower-case keys are ligo.skymap's.
+_CARDS = {
+    "objid": ("OBJECT", "The event's identifier"),
+    "creator": ("CREATOR", "The program that made this map"),
+    "origin": ("ORIGIN", "Its operator"),
+    "runtime": ("RUNTIME", "Seconds spent localizing"),
+    "distmean": ("DISTMEAN", "Mean distance (Mpc)"),
+    "diststd": ("DISTSTD", "Standard deviation of distance (Mpc)"),
+    "log_bci": ("LOGBCI", "Log Bayes factor, coherent to incoherent"),
+    "log_bsn": ("LOGBSN", "Log Bayes factor, signal to noise"),
+    "vcs_version": ("VCSVERS", "Software version"),
+    "MOC": ("MOC", "A multi-order map"),
+    "METHOD": ("METHOD", "kde, flow or refined"),
+    "FLAGS": ("FLAGS", "Cautions, separated by commas"),
+    "NETAGREE": ("NETAGREE", "Share of network samples in the 90% region"),
+}
+
+
+def columns(sky_map: SkyMap) -> dict[str, np.ndarray]:
+    distance = sky_map.refinement.layers if sky_map.refinement else ()
+    return dict(zip(["UNIQ", *UNITS], [sky_map.pixels.uniq, sky_map.pixels.density, *distance], strict=False))
+
+
+def metadata(sky_map: SkyMap) -> dict[str, Any]:
+    refined = sky_map.refinement
+    entries = {
+        "objid": _printable(sky_map.event_id) if isinstance(sky_map.event_id, str) else sky_map.event_id,
+        "instruments": set(sky_map.detectors),
+        "gps_time": sky_map.gps_ns / gpstime.SECOND,
+        "gps_creation_time": gpstime.now() / gpstime.SECOND,
+        "creator": "skylocator",
+        "origin": _printable(os.environ.get("SKYLOCATOR_ORIGIN", "skylocator")),
+        "runtime": sky_map.runtime,
+        "distmean": refined and refined.distance_mean,
+        "diststd": refined and refined.distance_std,
+        "log_bci": refined and refined.log_bci,
+        "log_bsn": refined and refined.log_bsn,
+        "vcs_version": f"skylocator {__version__}",
+        "MOC": True,
+        "METHOD": sky_map.method,
+        "FLAGS": ",".join(sky_map.flags),
+        "NETAGREE": sky_map.agreement,
+        "history": [_printable(line) for line in sky_map.history],
+    }
+    return {key: value for key, value in entries.items() if value is not None}
+
+
+def to_fits(sky_map: SkyMap) -> bytes:
+    """Return the file. astropy formats its text cards; its table writer would take as long as the map."""
+    data, meta = columns(sky_map), metadata(sky_map)
+    rows = np.empty(len(data["UNIQ"]), [(name, ">f8" if name in UNITS else ">i8") for name in data])
+    cards = [
+        _card("XTENSION", "BINTABLE"), _card("BITPIX", 8), _card("NAXIS", 2), _card("NAXIS1", rows.itemsize),
+        _card("NAXIS2", len(rows)), _card("PCOUNT", 0), _card("GCOUNT", 1), _card("TFIELDS", len(data)),
+    ]  # fmt: skip
+    for number, (name, values) in enumerate(data.items(), 1):
+        rows[name] = values
+        cards += [_card(f"TTYPE{number}", name), _card(f"TFORM{number}", "D" if name in UNITS else "K")]
+        cards += [_card(f"TUNIT{number}", UNITS[name])] if name in UNITS else []
+    cards += [
+        _card("PIXTYPE", "HEALPIX"),
+        _card("ORDERING", "NUNIQ", "Multi-order pixel indices"),
+        _card("COORDSYS", "C", "Equatorial"),
+        _card("MOCORDER", int(healpix.orders(data["UNIQ"][-1:])[0]), "The finest order"),
+        _card("INDXSCHM", "EXPLICIT"),
+        _card("INSTRUME", ",".join(sky_map.detectors), "The detectors used"),
+        _card("DATE-OBS", gpstime.to_utc(sky_map.gps_ns).isoformat(timespec="microseconds"), "UTC of the event"),
+        _card("MJD-OBS", gpstime.to_mjd(sky_map.gps_ns), "Its modified Julian date"),
+        _card("DATE", gpstime.to_utc(gpstime.now()).isoformat(timespec="microseconds"), "UTC when this was written"),
+        _card("OBJECT", "", _CARDS["objid"][1]) if "objid" not in meta else "",
+        *(_card(name, meta[key], comment) for key, (name, comment) in _CARDS.items() if key in meta),
+        *(_card("HISTORY", line) for line in meta["history"]),
+    ]
+    primary = [_card("SIMPLE", True), _card("BITPIX", 8), _card("NAXIS", 0), _card("EXTEND", True)]
+    return b"".join([_header(primary), _header(cards), rows.data, bytes(-rows.nbytes % _BLOCK)])
+
+
+def _printable(text: str) -> str:
+    """Return text with whatever FITS forbids, which is all but printable ASCII, written as Python escapes."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _card(name: str, value: object, comment: str = "") -> str:
+    if type(value) in (int, float):
+        # These are new in every map, so the cache would not hide what astropy takes over them.
+        return f"{name:8}= {str(value).upper():>20}{' / ' + comment if comment else ''}".ljust(80)
+    # A long value leaves no room for a comment.
+    return str(Card(name, value, comment if len(str(value)) + len(comment) < 60 else "").image)
+
+
+def _header(cards: list[str]) -> bytes:
+    text = "".join(cards) + "END"
+    return (text + " " * (-len(text) % _BLOCK)).encode("ascii")

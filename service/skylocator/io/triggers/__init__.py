@@ -1,0 +1,1 @@
+"""Readers. Every input format becomes an `Event`."""

@@ -1,0 +1,53 @@
+"""An event from bytes in any accepted format. The content tells the format; names and media types do not."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+
+from isal import igzip, isal_zlib
+
+from skylocator.data.event import Event
+from skylocator.errors import InputError, TooLargeError, UnreadableError
+from skylocator.io.schemas import MAX_BODY_BYTES
+from skylocator.io.triggers.coinc import CoincFile, Psds
+from skylocator.io.triggers.json_event import read_json_event
+from skylocator.io.triggers.ligolw import Document
+
+
+def read_event(trigger: bytes, psd_files: Sequence[bytes] = (), coinc_event_id: int | None = None) -> Event:
+    """Read one event. PSDs in `psd_files` replace the trigger's own."""
+    contents = [decompress(trigger)]
+    for psd in psd_files:
+        contents.append(decompress(psd, MAX_BODY_BYTES - sum(map(len, contents))))
+    content, extra = contents[0], [_read_document(other) for other in contents[1:]]
+    if any(not Psds(document) for document in extra):
+        raise InputError("the PSD file holds no REAL8FrequencySeries")
+    if _first_character(content) in (b"{", b"["):
+        event, psds = read_json_event(content), Psds(*extra)
+        return replace(event, triggers=tuple(replace(t, psd=psds.get(t.detector, t.psd)) for t in event.triggers))
+    file = CoincFile(_read_document(content))
+    if coinc_event_id is None and len(file.ids) > 1:
+        raise InputError(f"the file holds {len(file.ids)} events; pick one with coinc_event_id: {file.list_ids()}")
+    return file.event(file.ids[0] if coinc_event_id is None else coinc_event_id, Psds(file.document, *extra))
+
+
+def decompress(content: bytes, limit: int | None = MAX_BODY_BYTES) -> bytes:
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = igzip.IGzipFile(fileobj=io.BytesIO(content)).read(-1 if limit is None else limit + 1)  # type: ignore[no-untyped-call]
+        except (OSError, EOFError, isal_zlib.IsalError) as error:  # type: ignore[misc]
+            raise UnreadableError(f"the gzip data is damaged: {error}") from None
+    if limit is not None and len(content) > limit:
+        raise TooLargeError(f"the input is larger than {MAX_BODY_BYTES // 2**20} MiB once decompressed")
+    return content
+
+
+def _first_character(content: bytes) -> bytes:
+    """Look past white space, a byte-order mark, and the zero bytes of UTF-16."""
+    return content[:65536].lstrip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff")[:1]
+
+
+def _read_document(content: bytes) -> Document:
+    if _first_character(content) != b"<":
+        raise UnreadableError("the input is neither JSON nor LIGO-LW XML" if content else "the input is empty")
+    return Document(content)

@@ -1,0 +1,1 @@
+"""Tools for compiled loops, with no physics in them."""

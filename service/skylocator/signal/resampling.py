@@ -1,0 +1,121 @@
+"""SNR series resampled onto one time grid, fine enough to integrate over the arrival time."""
+
+import cmath
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skylocator.numerics.arrays import Complexes, Floats
+from skylocator.numerics.compiled import kernel
+from skylocator.numerics.simd import WIDTH
+from skylocator.signal.detector_data import DetectorData
+
+_TAPS = 32
+_BARYCENTRIC_WEIGHTS = np.array([(-1.0) ** j * math.comb(_TAPS - 1, j) for j in range(_TAPS)])
+# The trapezoid rule's error on a Gaussian is 2 exp(-2 pi^2 / step^2): 0.2% at this step, in standard deviations.
+_STEP = 1.7
+_MAX_TIMES = 8192
+
+
+def resample(detector: DetectorData, start: float, step: float, count: int) -> Complexes:
+    """Return a detector's SNR at evenly spaced times, and zero where it has no data."""
+    rate = detector.sample_rate
+    drift = 2 * math.pi * detector.spectrum.mean_frequency / rate
+    return _interpolate(detector.values, drift, (start - detector.start) * rate, step * rate, count)
+
+
+@kernel
+def _interpolate(values: Complexes, drift: float, first: float, stride: float, count: int) -> Complexes:
+    """Interpolate at `first + i * stride` samples a series whose phase advances by about `drift` a sample.
+
+    Its band runs from 0 to half the sample rate. Shifted to straddle 0, a polynomial follows it to one part in 1e6.
+    """
+    turn = max(math.pi / 2, drift)
+    result = np.zeros(count, np.complex128)
+    low = max(0, math.ceil(-first / stride))
+    high = min(count, math.floor((len(values) - 1 - first) / stride) + 1)
+    if high <= low:
+        return result
+    offset = math.floor(first + low * stride) - _TAPS // 2
+    real, imag = np.empty((2, math.ceil((high - low) * stride) + _TAPS + 4))
+    phasor, rotate = cmath.exp(-1j * turn * offset), cmath.exp(-1j * turn)
+    for j in range(len(real)):
+        nearest = min(max(offset + j, 0), len(values) - 1)
+        slow = values[nearest] * phasor
+        if nearest != offset + j:
+            slow *= cmath.exp(1j * drift * (offset + j - nearest))
+        real[j], imag[j] = slow.real, slow.imag
+        phasor *= rotate
+    phasor, rotate = cmath.exp(1j * turn * (first + low * stride)), cmath.exp(1j * turn * stride)
+    for i in range(low, high):
+        position = first + i * stride - offset
+        left = max(math.floor(position) - _TAPS // 2 + 1, 0)
+        inside = position - left + 1e-12
+        norm = sum_real = sum_imag = 0.0
+        for j in range(_TAPS):
+            weight = _BARYCENTRIC_WEIGHTS[j] / (inside - j if inside != j else 1e-12)
+            norm += weight
+            sum_real += weight * real[np.uint64(left + j)]
+            sum_imag += weight * imag[np.uint64(left + j)]
+        result[i] = complex(sum_real / norm, sum_imag / norm) * phasor
+        phasor *= rotate
+    return result
+
+
+class SnrTable(NamedTuple):
+    """What the likelihood kernel reads.
+
+    `samples[k, phase, part, j]` is detector k's SNR, real or imaginary, at fine sample `j * phases + phase`, so the
+    values for successive arrival times at one delay lie side by side. Arrival time j with no delay is fine sample
+    `margin + j * phases`. `coverage[k]` is the first and last delay at which detector k has data, and the factor on
+    its response at others. `ceiling[j]` is the largest squared network SNR that any direction can reach at arrival
+    time j.
+    """
+
+    samples: Floats
+    fine_step: float
+    margin: int
+    coverage: Floats
+    ceiling: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ResampledSnr:
+    """The kernel's table, and the squared SNR `power` (detectors, fine samples), whose sample `centre` is the peak."""
+
+    power: Floats
+    centre: int
+    time_step: float
+    table: SnrTable
+
+    @classmethod
+    def of(
+        cls,
+        detectors: Sequence[DetectorData],
+        time: float,
+        window: float,
+        longest_delay: float,
+        timing_error: float,
+        snr: float,
+    ) -> Self:
+        """Cover arrival times within `window` of `time` in the first detector, and every delay from them."""
+        time_step = max(min(_STEP * timing_error, window / 8), 2 * window / _MAX_TIMES)
+        # Cubic interpolation changes the log likelihood by about (angle per sample)^4 snr^2 / 40.
+        fastest = 2 * math.pi * max(c.spectrum.mean_frequency + 2 * c.spectrum.bandwidth for c in detectors)
+        phases = math.ceil(time_step * fastest * math.sqrt(max(snr, 4)) / 0.9)
+        fine_step = time_step / phases
+        half = round(window / time_step)
+        margin = math.ceil(longest_delay / fine_step) + 2
+        centre = margin + half * phases
+        rows = (centre + margin) // phases + half + 2 + WIDTH
+        fine = np.array([resample(c, time - centre * fine_step, fine_step, rows * phases) for c in detectors])
+        parts = fine.view(float).reshape(len(detectors), rows, phases, 2)
+        power = np.abs(fine) ** 2
+        ceiling = power[0, margin::phases][: 2 * half + 1] + power[1:].max(axis=1).sum()
+        coverage = np.array([[c.start - time, c.end - time, c.response_when_unseen] for c in detectors])
+        coverage[0, :2] = -1, 1
+        samples = np.ascontiguousarray(parts.transpose(0, 2, 3, 1), np.float32)
+        return cls(power, centre, time_step, SnrTable(samples, fine_step, margin, coverage, ceiling))

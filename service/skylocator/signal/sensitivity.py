@@ -1,0 +1,107 @@
+"""How a template's SNR is spread over frequency in a detector."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import lal
+import lalsimulation
+import numpy as np
+
+from skylocator.data.event import Template
+from skylocator.data.psd import Psd, nominal_psd
+from skylocator.errors import InputError
+from skylocator.numerics.arrays import Complexes, Floats
+
+DEFAULT_F_LOW = 20.0
+_HIGHEST_FREQUENCY = 2048.0
+_STEPS = np.linspace(0, 1, 201)
+
+
+@dataclass(frozen=True, eq=False)
+class Waveform:
+    """The strain of a face-on template at 1 Mpc, at the centres of logarithmic bins between `edges` (Hz)."""
+
+    edges: Floats
+    centres: Floats
+    strain: Complexes
+
+    @classmethod
+    def of(cls, template: Template, name: str = "IMRPhenomD") -> Self:
+        total_mass = (template.mass1 + template.mass2) * lal.MTSUN_SI
+        if name.endswith("-uberbank") and template.mass1 + template.mass2 < 4:
+            name = "TaylorF2threePointFivePN"
+        # Only the amplitude matters here, and waveforms differ in it mainly by whether they reach the merger.
+        settings = lal.CreateDict()
+        if "Taylor" in name or name == "SPAtmplt":
+            if name.endswith("threePointFivePN"):
+                lalsimulation.SimInspiralWaveformParamsInsertPNAmplitudeOrder(settings, 7)
+            approximant, end = lalsimulation.TaylorF2, 1 / (6**1.5 * math.pi * total_mass)
+        else:
+            approximant, end = lalsimulation.IMRPhenomD, 0.199 / total_mass
+        low, high = template.f_low or DEFAULT_F_LOW, min(template.f_final or math.inf, end, _HIGHEST_FREQUENCY)
+        if high < low + 1:
+            raise InputError(
+                f"the template has no band: f_low is {low:g} Hz, and f_final or its masses end it at {high:g}"
+            )
+        edges = low * (high / low) ** _STEPS
+        centres = np.sqrt(edges[1:] * edges[:-1])
+        return cls(edges, centres, strain_at(template, centres, approximant, settings))
+
+
+def strain_at(
+    template: Template, frequencies: Floats, approximant: int = lalsimulation.IMRPhenomD, settings: object = None
+) -> Complexes:
+    """Return the plus polarization of a face-on template at 1 Mpc, in 1/Hz."""
+    sequence = lal.CreateREAL8Vector(len(frequencies))
+    sequence.data = frequencies
+    masses = template.mass1 * lal.MSUN_SI, template.mass2 * lal.MSUN_SI
+    spins = 0, 0, template.spin1z, 0, 0, template.spin2z
+    try:
+        plus, _ = lalsimulation.SimInspiralChooseFDWaveformSequence(
+            0, *masses, *spins, frequencies[0], 1e6 * lal.PC_SI, 0, settings, approximant, sequence
+        )
+    except RuntimeError as error:
+        raise InputError(f"no waveform has mass1 {template.mass1:g} and mass2 {template.mass2:g}") from error
+    return np.array(plus.data.data)
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """A template in one detector's noise.
+
+    `horizon` is the distance in Mpc at which a face-on, overhead source has SNR 1. `shares` are the parts of the
+    squared SNR in the waveform's bins, and the two frequencies (Hz) are their mean and standard deviation.
+    """
+
+    edges: Floats
+    shares: Floats
+    horizon: float
+    mean_frequency: float
+    bandwidth: float
+
+    @classmethod
+    def of(cls, waveform: Waveform, psd: Psd | None, f_high_truncate: float = 0.95) -> Self:
+        psd = psd or nominal_psd()
+        integral = psd.inverse_integral(np.minimum(waveform.edges, f_high_truncate * psd.f_max))
+        power = 4 * np.abs(waveform.strain) ** 2 * np.maximum(integral[1:] - integral[:-1], 0)
+        sigmasq = float(power.sum())
+        if not 1e-6 < sigmasq < 1e18:
+            raise InputError(
+                f"the PSD, from {psd.f0:g} to {psd.f_max:g} Hz, gives no usable sensitivity in the template's band, "
+                f"{waveform.edges[0]:g} to {waveform.edges[-1]:g} Hz"
+            )
+        shares = power / sigmasq
+        mean = float(shares @ waveform.centres)
+        bandwidth = math.sqrt(shares @ (waveform.centres - mean) ** 2)
+        return cls(waveform.edges, shares, math.sqrt(sigmasq), mean, max(bandwidth, 0.3))
+
+    def on_grid(self, delta_f: float, count: int) -> Floats:
+        """Return the shares in `count` even bins centred on multiples of `delta_f`."""
+        running = np.concatenate([[0], np.cumsum(self.shares)])
+        return np.asarray(np.diff(np.interp((np.arange(count + 1) - 0.5) * delta_f, self.edges, running)))
+
+    def autocorrelation(self) -> tuple[float, Complexes]:
+        """Return a sample rate, and one second of the SNR series of a unit signal that peaks in its middle."""
+        rate = 2 ** math.ceil(math.log2(max(2 * self.edges[-1], 256)))
+        return rate, np.fft.fftshift(np.fft.ifft(self.on_grid(1, rate), norm="forward"))

@@ -1,0 +1,1 @@
+"""HEALPix pixels, the adaptive mesh and the maps that it gives."""
