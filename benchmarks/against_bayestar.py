@@ -70,9 +70,9 @@ def main():
         print(
             f"| {name} | {' '.join(ours.detectors)} | {math.hypot(*(abs(t.peak) for t in event.triggers)):.0f} "
             f"| {overlap(ours.pixels, theirs):.3f} | {ours.pixels.area(0.9):.1f}, {theirs.area(0.9):.1f} "
-            f"| {ours.refinement.distance_mean:.1f}, {meta['distmean']:.1f} "
-            f"| {ours.refinement.log_bci:.2f}, {meta['log_bci']:.2f} "
-            f"| {ours.refinement.log_bsn:.2f}, {meta['log_bsn']:.2f} |"
+            f"| {ours.distances.mean:.1f}, {meta['distmean']:.1f} "
+            f"| {ours.bayes_factors.log_bci:.2f}, {meta['log_bci']:.2f} "
+            f"| {ours.bayes_factors.log_bsn:.2f}, {meta['log_bsn']:.2f} |"
         )
         if args.pictures:
             (args.pictures / f"{name}.png").write_bytes(to_png(ours, compare=theirs))

@@ -1,11 +1,9 @@
-"""What the benchmarks share. They start servers and write triggers with the tests' own helpers."""
+"""What the benchmarks share."""
 
 import logging
 import statistics
-import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from skylocator.numerics.cores import usable_cores
 from skylocator_training.config import Population
 from skylocator_training.validation.cases import simulated
 from skylocator_training.validation.rivals import run_bayestar
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 
 def timed(function, *arguments, **keywords):

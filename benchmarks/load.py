@@ -11,11 +11,11 @@ from statistics import median
 import httpx
 import numpy as np
 import psutil
-from common import bayestar_times, fresh_events, heading, ms, row, timed
 
-from coinc_writer import to_json, to_xml
-from events import read_fits
-from servers import serve, wait_for
+from common import bayestar_times, fresh_events, heading, ms, row, timed
+from harness.coinc_writer import to_json, to_xml
+from harness.events import read_fits
+from harness.servers import serve, wait_for
 
 
 def megabytes(service):

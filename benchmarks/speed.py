@@ -11,12 +11,12 @@ from statistics import median
 
 import numpy as np
 import psutil
-from common import bayestar_times, fresh_events, heading, ms, row, timed, with_psd_step
 
 import skylocator
-from coinc_writer import to_json, to_xml
-from events import BBH, BNS, EARLY, inject
-from servers import command, serve
+from common import bayestar_times, fresh_events, heading, ms, row, timed, with_psd_step
+from harness.coinc_writer import to_json, to_xml
+from harness.events import BBH, BNS, EARLY, inject
+from harness.servers import command, serve
 from skylocator.resources import EXAMPLE
 
 METHODS = ("refined", "kde", "flow")

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from coinc_writer import document, psd_elements, table, to_json, to_xml
-from events import change, inject, read_fits, sky_map
-from servers import command
+from harness.coinc_writer import document, psd_elements, table, to_json, to_xml
+from harness.events import change, inject, read_fits, sky_map
+from harness.servers import command
 from skylocator.cli import localize_coincs as batch
 from skylocator.cli import main as cli
 from skylocator.options import BAYESTAR_DEFAULTS
@@ -25,7 +25,7 @@ def assert_drop_in_map(path, event, **options):
     expected = sky_map(event, **BAYESTAR_DEFAULTS | options)
     pixels, header = read_fits(path.read_bytes())
     assert overlap(pixels, expected.pixels) > 0.99
-    assert header["DISTMEAN"] == pytest.approx(expected.refinement.distance_mean, rel=0.003)
+    assert header["DISTMEAN"] == pytest.approx(expected.distances.mean, rel=0.003)
     assert header["OBJECT"] == int(path.stem)
 
 

@@ -12,9 +12,9 @@ import pytest
 import yaml
 from playwright.sync_api import expect, sync_playwright
 
-from coinc_writer import to_json
-from events import read_fits
-from servers import free_port, wait_for
+from harness.coinc_writer import to_json
+from harness.events import read_fits
+from harness.servers import free_port, wait_for
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"

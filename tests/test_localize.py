@@ -1,11 +1,13 @@
 """Whole maps, from events in memory."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from events import BBH, BNS, EARLY, change, cut, delayed, holds, inject, sky_map
+from harness.events import BBH, BNS, EARLY, change, cut, delayed, holds, inject, sky_map
 from skylocator.data import gpstime
 from skylocator.data.detectors import earth_to_sky
 from skylocator.data.event import Template
@@ -57,7 +59,7 @@ def test_sigmasq_stands_in_for_a_psd(event):
     horizons = {detector.name: detector.horizon for detector in Observation.of(event).detectors}
     ours, expected = sky_map(change(event, psd=None, sigmasq=lambda t: horizons[t.detector] ** 2)), sky_map(event)
     assert overlap(ours.pixels, expected.pixels) > 0.99
-    assert ours.refinement.distance_mean == pytest.approx(expected.refinement.distance_mean, rel=0.002)
+    assert ours.distances.mean == pytest.approx(expected.distances.mean, rel=0.002)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -142,7 +144,8 @@ def test_a_glitch_in_one_detector_is_flagged(method):
 
 
 def test_the_network_agrees_with_the_likelihood(event):
-    assert 0.8 < sky_map(event).agreement < 0.99
+    assert 0.8 < sky_map(event, agreement=True).agreement < 0.99
+    assert sky_map(event).agreement is None
 
 
 @pytest.mark.parametrize(
@@ -158,7 +161,7 @@ def test_the_network_agrees_with_the_likelihood(event):
 )
 def test_outside_the_models_domain_only_the_likelihood_serves(arguments, cause):
     injection = inject(12, **arguments)
-    result = sky_map(injection.event)
+    result = sky_map(injection.event, agreement=True)
     assert (result.method, result.agreement, result.flags) == ("refined", None, ())
     assert holds(result.pixels, injection.direction, 0.999)
     with pytest.raises(InputError, match=f"domain: .*{cause}"):
@@ -167,18 +170,49 @@ def test_outside_the_models_domain_only_the_likelihood_serves(arguments, cause):
 
 def test_f_final_and_f_low_set_the_distance():
     injection = inject(13, 25, template=EARLY, half_length=0.2)
-    refined = sky_map(injection.event).refinement
-    assert abs(refined.distance_mean - injection.distance) < 3 * refined.distance_std
-    assert sky_map(injection.event, f_low=30).refinement.distance_mean < 0.85 * refined.distance_mean
+    distances = sky_map(injection.event).distances
+    assert abs(distances.mean - injection.distance) < 3 * distances.std
+    assert sky_map(injection.event, f_low=30).distances.mean < 0.85 * distances.mean
 
 
 def test_the_distance_stays_inside_its_prior(event):
-    free = sky_map(event).refinement.distance_mean
-    assert sky_map(event, max_distance=0.7 * free).refinement.distance_mean < 0.7 * free
-    assert sky_map(event, min_distance=1.2 * free).refinement.distance_mean > 1.2 * free
+    free = sky_map(event).distances.mean
+    assert sky_map(event, max_distance=0.7 * free).distances.mean < 0.7 * free
+    assert sky_map(event, min_distance=1.2 * free).distances.mean > 1.2 * free
     with pytest.raises(InputError, match="min_distance"):
         sky_map(event, min_distance=1e6)
 
 
 def test_a_very_loud_event_stops_at_order_11():
     assert healpix.orders(sky_map(inject(14, 900, "H1 L1 V1 K1 I1", BBH).event).pixels.uniq).max() == 11
+
+
+@pytest.mark.parametrize(
+    ("nearest", "furthest", "flags"),
+    [
+        (0.95, 1.05, ()),
+        (0.999, 1.001, ()),
+        (0, 5000, ()),
+        (2.5, 4, ("prior_excludes_source",)),
+        (0, 0.1, ("prior_excludes_source",)),
+    ],
+)
+def test_a_prior_that_excludes_the_source_is_flagged(event, nearest, furthest, flags):
+    free = sky_map(event).distances.mean
+    assert sky_map(event, min_distance=nearest * free, max_distance=furthest * free).flags == flags
+
+
+THREAD_SCRIPT = """
+import threading, skylocator
+from skylocator.resources import EXAMPLE
+event = skylocator.read_event(EXAMPLE)
+skylocator.localize(event, agreement=True)
+def late():
+    threading.main_thread().join()
+    print(skylocator.localize(event, agreement=True).meta["METHOD"])
+threading.Thread(target=late).start()
+"""
+
+
+def test_a_thread_that_outlives_the_main_one_can_localize():
+    assert subprocess.check_output([sys.executable, "-c", THREAD_SCRIPT], text=True).strip() == "refined"

@@ -2,33 +2,33 @@ import numpy as np
 import pytest
 from scipy.stats import vonmises_fisher
 
-from events import BNS, inject, refine
+from harness.events import inject, sky_map
 from skylocator.data.detectors import to_directions
-from skylocator.likelihood.coherent import CoherentLikelihood
 from skylocator.network.kde import Kde
-from skylocator.signal.observation import Observation
 from skylocator.sky import healpix
-from skylocator.sky.mesh import Density
+from skylocator.sky.mesh import Density, LogDensity, resolve
 from skylocator.sky.skymap import SQUARE_DEGREES, Pixels
-from skylocator_training.validation.scores import overlap
 
 
 class Blobs(Density):
     def __init__(self, centres, width):
         self.centres, self.resolution = centres, width
 
-    def __call__(self, directions):
+    def __call__(self, directions, floor=-np.inf):
         exponents = (directions @ self.centres.T - 1) / self.resolution**2
-        return np.logaddexp.reduce(exponents, axis=1)[None]
+        return LogDensity(np.logaddexp.reduce(exponents, axis=1))
+
+    def ceiling(self, directions, radii, floor):
+        return np.zeros(len(directions))
 
 
-def to_pixels(uniq, values):
-    return Pixels.normalized(uniq, values[0])[0]
+def to_pixels(mesh):
+    return Pixels.normalized(mesh.uniq, mesh.values.log_density)
 
 
 @pytest.mark.parametrize("width", [0.002, 0.02, 0.3])
 def test_the_mesh_covers_the_sky_once_and_resolves_a_blob(width):
-    pixels = to_pixels(*refine(Blobs(to_directions(np.array([1.0]), np.array([0.3])), width)))
+    pixels = to_pixels(resolve(Blobs(to_directions(np.array([1.0]), np.array([0.3])), width)))
     shifts = 2 * (11 - healpix.orders(pixels.uniq))
     starts, stops = np.sort(pixels.uniq << shifts), np.sort(pixels.uniq + 1 << shifts)
     assert (np.diff(pixels.uniq) > 0).all()
@@ -38,7 +38,7 @@ def test_the_mesh_covers_the_sky_once_and_resolves_a_blob(width):
 
 
 def test_a_broad_map_stays_shallow():
-    uniq, _ = refine(Blobs(np.eye(3)[:1], 0.6))
+    uniq = resolve(Blobs(np.eye(3)[:1], 0.6)).uniq
     assert healpix.orders(uniq).max() <= 6
 
 
@@ -46,18 +46,17 @@ def test_narrow_modes_that_no_sample_shows_are_found():
     rng = np.random.default_rng(0)
     centres = to_directions(rng.uniform(0, 6.28, 6), rng.uniform(-1.4, 1.4, 6))
     only_first = np.repeat(healpix.finest_pixels(centres[:1]), 1000)
-    pixels = to_pixels(*refine(Blobs(centres, 0.002), only_first))
+    pixels = to_pixels(resolve(Blobs(centres, 0.002), samples=only_first))
     nearest = (healpix.centres(pixels.uniq) @ centres.T).argmax(axis=1)
     np.testing.assert_allclose(np.bincount(nearest, pixels.density * pixels.areas), 1 / 6, rtol=0.03)
 
 
-@pytest.mark.parametrize(("seed", "snr"), [(0, 12), (1, 60), (2, 200), (3, 200)])
-def test_wrong_samples_do_not_change_a_refined_map(seed, snr):
-    observation = Observation.of(inject(seed, snr, template=BNS).event)
-    alone = to_pixels(*refine(CoherentLikelihood(observation, observation.horizons)))
-    wrong = np.repeat(healpix.finest_pixels(-alone.peak()[None]), 1000)
-    misled = to_pixels(*refine(CoherentLikelihood(observation, observation.horizons), wrong))
-    assert overlap(alone, misled) > 0.99
+@pytest.mark.parametrize("method", ["refined", "flow"])
+def test_a_one_detector_map_is_fine_where_its_probability_is(method):
+    pixels = sky_map(inject(detectors="L1").event, method=method).pixels
+    orders, probabilities = healpix.orders(pixels.uniq), pixels.density * pixels.areas
+    assert orders[pixels.density.argmax()] >= 6
+    assert probabilities[orders < 5].sum() < 0.06
 
 
 @pytest.mark.parametrize("bandwidth", [0.003, 0.02, 0.5])

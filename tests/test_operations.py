@@ -12,9 +12,9 @@ import onnxruntime
 import psutil
 import pytest
 
-from coinc_writer import to_json, to_xml
-from events import inject
-from servers import serve, wait_for
+from harness.coinc_writer import to_json, to_xml
+from harness.events import inject
+from harness.servers import serve, wait_for
 
 
 def test_readiness_overload_and_shutdown(event):
@@ -115,7 +115,8 @@ model = worker.load_model()
 worker.warm_up(model)
 d.Dispatcher.compile = None
 for path in sys.argv[1:]:
-    for options in ({}, {"method": "kde", "bandwidth": 0.5}, {"method": "flow"}, {"cosmology": 1, "format": "png"}):
+    for options in ({}, {"method": "kde", "bandwidth": 0.5}, {"method": "flow"}, {"cosmology": 1, "format": "png"},
+                    {"min_distance": 999, "max_distance": 1000, "agreement": 1}):
         assert worker.answer(Job(open(path, "rb").read(), "", Query(**options)), model).status == 200
 assert not {"tensorflow", "keras", "skylocator_training"} & set(sys.modules)
 """

@@ -18,8 +18,8 @@ from matplotlib.image import imread
 from mocpy import MOC
 
 import skylocator
-from coinc_writer import to_xml
-from events import read_fits, sky_map
+from harness.coinc_writer import to_xml
+from harness.events import read_fits, sky_map
 from skylocator.data.detectors import to_angles
 from skylocator.io.products.formats import render
 from skylocator.resources import EXAMPLE
@@ -50,7 +50,7 @@ def test_the_file_is_valid_and_has_the_alert_columns_and_cards(event, method):
         header, columns = hdus[1].header, [(c.name, c.format, c.unit) for c in hdus[1].columns]
     layers = [("DISTMU", "D", "Mpc"), ("DISTSIGMA", "D", "Mpc"), ("DISTNORM", "D", "Mpc-2")] * (method == "refined")
     assert columns == [("UNIQ", "K", None), ("PROBDENSITY", "D", "sr-1"), *layers]
-    extra = ["DISTMEAN", "DISTSTD", "LOGBCI", "LOGBSN", "NETAGREE"] * (method == "refined")
+    extra = ["DISTMEAN", "DISTSTD", "LOGBCI", "LOGBSN"] * (method == "refined")
     assert set(CARDS.split() + extra) <= set(header)
     assert (header["METHOD"], header["CREATOR"], header["INSTRUME"]) == (method, "skylocator", "H1,L1,V1")
 
@@ -124,7 +124,7 @@ def test_a_ligo_skymap_event_gets_bayestars_defaults_and_keywords(event):
     )
     expected = sky_map(event, f_low=15, rescale_loglikelihood=0.83)
     assert overlap(to_pixels(table), expected.pixels) > 0.995
-    assert table.meta["distmean"] == pytest.approx(expected.refinement.distance_mean, rel=1e-3)
+    assert table.meta["distmean"] == pytest.approx(expected.distances.mean, rel=1e-3)
     assert "f_low=30.0" in skylocator.localize(theirs).meta["history"]
     assert skylocator.localize(theirs, enable_snr_series=False).meta["FLAGS"] == "no_series"
 

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ligo.skymap.io import events as ligo_events
 
-from coinc_writer import document, psd_elements, table, to_json, to_request, to_xml
-from events import BNS, change, inject, sky_map
+from harness.coinc_writer import document, psd_elements, table, to_json, to_request, to_xml
+from harness.events import BNS, change, inject, sky_map
+from skylocator.api.protocol import status_of
 from skylocator.errors import InputError, TooLargeError, UnreadableError
 from skylocator.io.products.formats import render
 from skylocator.io.triggers.bayestar import convert_event
@@ -195,7 +196,7 @@ def test_unusable_json_is_refused_by_name(event, path, value, cause):
     edited(request, path, value)
     with pytest.raises(InputError, match=cause) as caught:
         sky_map(read_event(json.dumps(request).encode()))
-    assert caught.value.status == 422
+    assert status_of(caught.value) == 422
 
 
 def test_a_repeated_detector_is_not_dropped(event):
@@ -237,7 +238,7 @@ def assert_map_or_refusal(content):
         assert str(error)
         return
     assert result.pixels.density @ result.pixels.areas == pytest.approx(1)
-    assert result.refinement is None or not np.isnan(result.refinement.layers).any()
+    assert result.distances is None or not np.isnan(result.distances.layers).any()
     assert render(result, "fits")
     assert b"null" not in render(result, "json").split(b'"distance_mean"')[0]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from events import change, cut, holds, read_fits, sky_map
+from harness.events import change, cut, holds, read_fits, sky_map
 from skylocator.cli import localize_coincs as batch
 from skylocator.cli import main as cli
 from skylocator.data.detectors import to_angles, to_directions
@@ -20,7 +20,10 @@ def localize(request, triggers, service, tmp_path):
 
     def call(name, psd=None, **options):
         if request.param == "command":
-            flags = [f"--{key}={value}" for key, value in (options | ({"psd": triggers / psd} if psd else {})).items()]
+            flags = [
+                f"--{key.replace('_', '-')}={value}"
+                for key, value in (options | ({"psd": triggers / psd} if psd else {})).items()
+            ]
             cli.main(["localize", str(triggers / name), "-o", str(tmp_path / "map.fits"), *flags])
             return read_fits((tmp_path / "map.fits").read_bytes())
         body = (triggers / name).read_bytes()
@@ -102,3 +105,21 @@ def test_gstlal_injections(triggers, tmp_path):
     inside = [holds(read_fits((tmp_path / f"{c.event.event_id}.fits").read_bytes())[0], c.direction) for c in cases]
     assert len(inside) == 250
     assert 0.87 <= np.mean(inside) <= 0.95
+
+
+def test_gw170817_under_other_distance_priors(localize):
+    _, narrow = localize("spiir_GW170817.xml.gz", min_distance=38, max_distance=42)
+    assert (narrow["DISTMEAN"], narrow["DISTSTD"], narrow["FLAGS"]) == (
+        pytest.approx(40, abs=0.2),
+        pytest.approx(1.15, abs=0.05),
+        "",
+    )
+    _, wide = localize("spiir_GW170817.xml.gz", max_distance=1e7)
+    assert (wide["DISTMEAN"], wide["FLAGS"]) == (pytest.approx(42, abs=1), "")
+    assert localize("spiir_GW170817.xml.gz", min_distance=100)[1]["FLAGS"] == "prior_excludes_source"
+    assert localize("pycbc_GW170814.xml.gz", max_distance=60)[1]["FLAGS"] == "prior_excludes_source"
+
+
+def test_a_loud_trigger_in_an_insensitive_detector_leaves_the_others_pattern(localize):
+    pixels, _ = localize("../faults/insensitive_L1.xml.gz", "../faults/insensitive_L1.psd.xml.gz")
+    assert pixels.area(0.9) == pytest.approx(26_000, rel=0.05)

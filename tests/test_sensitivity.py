@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from ligo.skymap.bayestar import filter
 
-from events import BBH, BNS, EARLY
+from harness.events import BBH, BNS, EARLY
 from skylocator.data.event import Template
 from skylocator.data.psd import Psd
 from skylocator.errors import InputError
@@ -37,6 +37,18 @@ def test_horizon_and_band_match_ligo_skymap(template, waveform):
     assert ours.horizon == pytest.approx(model.get_horizon_distance(), rel=0.012)
     assert ours.mean_frequency == pytest.approx(model.get_sn_moment(1) / lal.TWOPI, rel=0.01)
     assert ours.bandwidth == pytest.approx(1 / (lal.TWOPI * model.get_crb_toa_uncert(1)), rel=0.015)
+
+
+@pytest.mark.parametrize("template", [BNS, BBH, Template(150, 120), Template(300, 40, 0.5)])
+@pytest.mark.parametrize(("curve", "f_low"), [("EinsteinTelescopeP1600143", 12), (DESIGN, 30)])
+def test_a_tapered_template_has_ligo_skymaps_horizon(template, curve, f_low):
+    frequencies = np.arange(9, 1024, 0.125)
+    psd = Psd(9, 0.125, np.interp(frequencies, np.arange(1081), lal_curve(curve).values))
+    template = replace(template, f_low=f_low)
+    signal = filter.sngl_inspiral_psd("IMRPhenomD", f_min=f_low, **vars(template))
+    noise = filter.InterpolatedPSD(frequencies, psd.values, 0.95)
+    expected = filter.SignalModel(filter.signal_psd_series(signal, noise)).get_horizon_distance()
+    assert Spectrum.of(Waveform.of(template, taper=True), psd).horizon == pytest.approx(expected, rel=0.01)
 
 
 def damaged(factor):

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coinc_writer import document, psd_elements, to_json, to_xml
-from events import delayed, inject, read_fits, sky_map
+from harness.coinc_writer import document, psd_elements, to_json, to_xml
+from harness.events import delayed, inject, read_fits, sky_map
 from skylocator.io.schemas import MAX_BODY_BYTES
 from skylocator.io.triggers.reading import read_event
 from skylocator.network.model import load_model
@@ -47,7 +47,7 @@ def test_options_and_formats(service, event):
     summary = service.post(to_json(event), format="json", disable_detector=["V1", "k1"], rescale_loglikelihood=1).json()
     expected = sky_map(event, disable_detector=["V1"], rescale_loglikelihood=1)
     assert summary["area90"] == pytest.approx(expected.pixels.area(0.9), rel=0.01)
-    assert summary["distance_mean"] == pytest.approx(expected.refinement.distance_mean, rel=0.001)
+    assert summary["distance_mean"] == pytest.approx(expected.distances.mean, rel=0.001)
     assert summary["agreement"] == pytest.approx(expected.agreement, abs=0.01)
     assert service.post(to_json(event), format="png").content.startswith(b"\x89PNG")
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coinc_writer import document, psd_elements
-from events import BBH, inject
+from harness.coinc_writer import document, psd_elements
+from harness.events import BBH, inject
 from skylocator.data.detectors import antenna_patterns, geometry, to_angles
 from skylocator.errors import InputError
 from skylocator.signal.observation import Observation

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from coinc_writer import table, to_json, to_xml
-from events import change, inject, read_fits
-from servers import serve
+from harness.coinc_writer import table, to_json, to_xml
+from harness.events import change, inject, read_fits
+from harness.servers import serve
 from skylocator.data.detectors import to_angles
 from skylocator.errors import InputError, ModelError
 from skylocator.resources import SHIPPED_MODEL
@@ -93,11 +93,20 @@ def test_each_architecture_trains_exports_and_serves(architecture, event, tmp_pa
         assert service.post(to_json(event), method="flow").status_code == (200 if architecture == "ring" else 422)
 
 
-def test_training_learns_and_resumes_exactly(tmp_path):
+def test_training_learns_and_resumes_exactly(tmp_path, monkeypatch):
     schedule = Schedule(rounds=3, events_per_round=256, batch_size=32, validation_events=256)
     config = Config(schedule=schedule, network=Network(channels=16, blocks=1), population=Population(bare_share=1))
     whole = fit(config, tmp_path / "whole")
-    paused = fit(config, tmp_path / "parts", stop_after=1)
+    write = Checkpoint.write
+
+    def write_and_interrupt(checkpoint, run):
+        write(checkpoint, run)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "write", write_and_interrupt)
+        fit(config, tmp_path / "parts")
+    paused = Checkpoint.read(tmp_path / "parts")
     resumed = fit(config, tmp_path / "parts")
     assert whole.progress.validation_loss < paused.progress.validation_loss
     for ours, expected in zip(resumed.weights, whole.weights, strict=True):

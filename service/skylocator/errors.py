@@ -4,19 +4,13 @@
 class InputError(ValueError):
     """Input that was understood but cannot be localized."""
 
-    status = 422
-
 
 class UnreadableError(InputError):
     """Input that is not well-formed JSON, XML or gzip."""
 
-    status = 400
-
 
 class TooLargeError(InputError):
     """Input past a size limit."""
-
-    status = 413
 
 
 class ModelError(RuntimeError):

@@ -1,7 +1,7 @@
 """The options of one localization: the same names in a query string, as flags, and as Python keywords."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -10,9 +10,16 @@ from skylocator.errors import InputError
 # Factors on the SNR that calibrate a map. docs/methods.md says which applies when.
 CALIBRATED_FACTOR = 0.92
 BAYESTAR_FACTOR = 0.83
-BAYESTAR_DEFAULTS: dict[str, Any] = {"f_low": 30.0, "waveform": "o2-uberbank", "rescale_loglikelihood": BAYESTAR_FACTOR}
+BAYESTAR_DEFAULTS: dict[str, Any] = {
+    "f_low": 30.0,
+    "waveform": "o2-uberbank",
+    "rescale_loglikelihood": BAYESTAR_FACTOR,
+    "taper": True,
+}
 
 Method = Literal["auto", "kde", "flow", "refined"]
+METHODS: tuple[str, ...] = get_args(Method)[1:]
+Flag = Literal["inconsistent", "no_series", "prior_excludes_source"]
 Provider = Literal["auto", "cpu", "cuda"]
 DetectorName = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
 
@@ -35,9 +42,19 @@ class Options(BaseModel):
     prior_distance_power: int = Field(2, ge=-2, le=4, description="the prior goes as distance to this power")
     cosmology: bool = Field(False, description="make the prior uniform in comoving volume")
     f_low: float | None = Field(None, ge=1, le=1000, description="low cut-off in Hz, in place of the template's")
+    taper: bool | None = Field(
+        None, description="fade the template in below f_low, as ligo.skymap does; on for bayestar-realize-coincs"
+    )
     f_high_truncate: float = Field(0.95, gt=0, le=1, description="use each PSD up to this part of its top frequency")
     waveform: str = Field("IMRPhenomD", description="the approximant; only whether it ends before the merger counts")
     enable_snr_series: bool = Field(True, description="when false, use only each trigger's SNR, phase and time")
+    agreement: bool = Field(False, description="also run the network, and report its agreement with the map")
+
+    @property
+    def snr_factor(self) -> float:
+        """`rescale_loglikelihood`, once the event's default has been filled in."""
+        assert self.rescale_loglikelihood is not None
+        return self.rescale_loglikelihood
 
     @field_validator("waveform")
     @classmethod
@@ -62,6 +79,9 @@ class Options(BaseModel):
             return cls.model_validate({name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             raise InputError(describe(error)) from None
+
+
+DEFAULTS = Options()
 
 
 def describe(error: ValidationError) -> str:

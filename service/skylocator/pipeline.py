@@ -1,88 +1,58 @@
 """From an event to its sky map. Every interface comes through `make_sky_map`."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from skylocator.data.detectors import geometry
 from skylocator.data.event import Event
 from skylocator.errors import InputError
-from skylocator.likelihood.coherence import grid_coherence, is_consistent
-from skylocator.likelihood.refinement import Refiner
-from skylocator.network.kde import Kde
-from skylocator.network.model import Model, Posterior
-from skylocator.numerics.cores import alongside
+from skylocator.methods import neural, refined
+from skylocator.network.model import Model
 from skylocator.options import BAYESTAR_FACTOR, Options
 from skylocator.signal.observation import Observation
-from skylocator.sky.mesh import Mesh
-from skylocator.sky.skymap import Pixels, Refinement, SkyMap, Stopwatch
-
-# The all-sky pass gets this far alone, while the network draws the samples that join in from then on.
-_ROUNDS_WHILE_DRAWING = 3
+from skylocator.sky.skymap import SkyMap, Stopwatch
 
 
-def make_sky_map(
-    event: Event, options: Options, model: Model, stopwatch: Stopwatch | None = None, check_domain: bool = True
-) -> SkyMap:
+def make_sky_map(event: Event, options: Options, model: Model, stopwatch: Stopwatch | None = None) -> SkyMap:
     started, stopwatch = time.perf_counter(), stopwatch or Stopwatch()
     event = _select(event, options)
-    observation = Observation.of(event, options.waveform, options.f_high_truncate)
-    objection = model.manifest.domain.objection(observation) if check_domain else None
-    method = _choose_method(options, observation, model, objection)
-    factor = options.rescale_loglikelihood or (event.snr_factor if event.has_series else BAYESTAR_FACTOR)
-    options = options.model_copy(
-        update={"method": method, "rescale_loglikelihood": factor, "f_low": event.template.f_low}
-    )
+    observation = Observation.of(event, options)
+    objection = model.manifest.domain.objection(observation)
+    settled = {
+        "method": _choose_method(options, observation, model, objection),
+        "rescale_loglikelihood": options.rescale_loglikelihood or _default_factor(event),
+        "f_low": event.template.f_low,
+        "taper": event.taper,
+    }
+    options = options.model_copy(update=settled)
     stopwatch.lap("prepare")
 
-    draw = None if objection else partial(model.draw, model.features(observation), options.samples, options.seed)
-    stopwatch.lap("features")
-    if method == "refined":
-        pixels, refinement = _refined_map(Refiner(observation, options), draw, stopwatch)
+    is_neural, agreement = options.method in ("kde", "flow"), None
+    if is_neural:
+        found = neural.localize(observation, options, model, stopwatch)
     else:
-        assert draw is not None
-        pixels, refinement = _network_map(draw(), options, stopwatch), None
-    consistent = is_consistent(observation, refinement.log_coherence if refinement else grid_coherence(observation))
+        found = refined.localize(observation, options, stopwatch)
     stopwatch.lap("finish")
+    if options.agreement and not is_neural and not objection:
+        agreement = neural.agreement(observation, found.pixels, options, model, stopwatch)
 
+    history = [f"{name}={value}" for name, value in options if value not in (None, [])]
+    if is_neural or options.agreement:
+        history.append(f"model not used: {objection}" if objection else f"model={model.sha256}")
     return SkyMap(
-        pixels=pixels,
-        refinement=refinement,
-        method=method,
+        pixels=found.pixels,
+        distances=found.distances,
+        bayes_factors=found.bayes_factors,
+        flags=found.flags if event.has_series else (*found.flags, "no_series"),
+        agreement=agreement,
+        method=options.method,
         event_id=event.event_id,
         detectors=tuple(sorted(detector.name for detector in observation.detectors)),
         gps_ns=observation.gps_ns,
-        flags=("inconsistent",) * (not consistent) + ("no_series",) * (not event.has_series),
-        history=(
-            *(f"{name}={value}" for name, value in options if value not in (None, [])),
-            f"model not used: {objection}" if objection else f"model={model.sha256}",
-        ),
+        history=tuple(history),
         runtime=time.perf_counter() - started,
         timings=stopwatch.timings,
     )
-
-
-def _refined_map(
-    refiner: Refiner, draw: Callable[[], Posterior] | None, stopwatch: Stopwatch
-) -> tuple[Pixels, Refinement]:
-    drawn = draw and alongside(draw)
-    mesh = Mesh(refiner.likelihood).refine(_ROUNDS_WHILE_DRAWING)
-    stopwatch.lap("mesh")
-    if drawn:
-        mesh.follow(drawn().pixels)
-        stopwatch.lap("network")
-    mesh.refine()
-    stopwatch.lap("mesh")
-    return refiner.finish(mesh)
-
-
-def _network_map(posterior: Posterior, options: Options, stopwatch: Stopwatch) -> Pixels:
-    stopwatch.lap("network")
-    density = posterior if options.method == "flow" else Kde(posterior.directions, options.bandwidth)
-    uniq, values = Mesh(density).follow(posterior.pixels).refine().leaves()
-    stopwatch.lap("mesh")
-    return Pixels.normalized(uniq, values[0])[0]
 
 
 def _select(event: Event, options: Options) -> Event:
@@ -91,7 +61,12 @@ def _select(event: Event, options: Options) -> Event:
     event = event.without(options.disable_detector)
     if not options.enable_snr_series:
         event = event.without_series()
-    return replace(event, template=replace(event.template, f_low=options.f_low)) if options.f_low else event
+    template = replace(event.template, f_low=options.f_low or event.template.f_low)
+    return replace(event, template=template, taper=event.taper if options.taper is None else options.taper)
+
+
+def _default_factor(event: Event) -> float:
+    return event.snr_factor if event.has_series else BAYESTAR_FACTOR
 
 
 def _choose_method(options: Options, observation: Observation, model: Model, objection: str | None) -> str:

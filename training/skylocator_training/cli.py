@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from skylocator.errors import InputError, ModelError
-from skylocator.options import describe
+from skylocator.options import METHODS, describe
 from skylocator_training.config import Config
 
 
@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     validate = commands.add_parser("validate", help="write a report of calibration and areas")
     validate.add_argument("-o", "--output", type=Path, required=True, help="the report's directory")
     validate.add_argument("--model", type=Path, help="by default, the shipped one")
-    validate.add_argument("--method", nargs="+", choices=["kde", "flow", "refined"], help="by default, all it has")
+    validate.add_argument("--method", nargs="+", choices=METHODS, help="by default, all it has")
     validate.add_argument("--config", type=Path, help="a TOML file whose [population] is simulated")
     validate.add_argument("--events", type=int, default=200, help="simulated events of each source class")
     validate.add_argument("--seed", type=int, default=1)

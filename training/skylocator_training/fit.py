@@ -18,10 +18,10 @@ from skylocator_training.networks.catalogue import ARCHITECTURES, create_weights
 _TRAINING, _VALIDATION, _SHUFFLE = range(3)
 
 
-def fit(config: Config, run: Path, start_from: Checkpoint | None = None, stop_after: int | None = None) -> Checkpoint:
+def fit(config: Config, run: Path, start_from: Checkpoint | None = None) -> Checkpoint:
     """Train into the directory `run`, carrying on from its checkpoint if it has one. Keras uses a GPU if it sees one.
 
-    `start_from` gives the first weights. `stop_after` pauses the run once it has done that many rounds.
+    `start_from` gives the first weights.
     """
     schedule, started = config.schedule, time.process_time()
     keras.utils.set_random_seed(config.seed)
@@ -40,7 +40,7 @@ def fit(config: Config, run: Path, start_from: Checkpoint | None = None, stop_af
         return Checkpoint(config, progress, network.get_weights(), [np.array(value) for value in optimizer.variables])
 
     with tqdm(total=100, initial=round(100 * _done(schedule, progress)), unit="%", mininterval=1) as bar:
-        while (done := _done(schedule, progress)) < 1 and progress.rounds != stop_after:
+        while (done := _done(schedule, progress)) < 1:
             warm_up = min((progress.rounds + 1) / min(3, schedule.rounds), 1)
             optimizer.learning_rate = schedule.learning_rate * warm_up * (0.505 + 0.495 * math.cos(math.pi * done))
             events = simulate_batch(

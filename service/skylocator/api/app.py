@@ -13,10 +13,11 @@ from skylocator.api.messages import Job
 from skylocator.api.metrics import Metrics
 from skylocator.api.openapi import RESPONSES, describe_localize
 from skylocator.api.pool import Pool, UnavailableError
+from skylocator.api.protocol import MEDIA_TYPES, status_of
 from skylocator.api.settings import Settings
 from skylocator.api.uploads import Uploads
 from skylocator.errors import InputError
-from skylocator.io.schemas import MEDIA_TYPES, Query
+from skylocator.io.schemas import Query
 from skylocator.resources import EXAMPLE
 from skylocator.version import __version__
 
@@ -95,7 +96,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, InputError):
-        status, detail = error.status, str(error)
+        status, detail = status_of(error), str(error)
     else:
         status, detail, headers = 503, str(error), {"Retry-After": "1"}
     # A lone surrogate that came from the request cannot be written as UTF-8.

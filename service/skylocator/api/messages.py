@@ -15,7 +15,6 @@ class Job:
     body: bytes
     content_type: str
     query: Query
-    spare_core: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """Prometheus metrics. Only the front end records them, so they are right for any number of workers."""
 
+from typing import get_args
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 from skylocator.api.messages import Reply
+from skylocator.options import METHODS, Flag
 
 _SECONDS = (
     0.0005, 0.001, 0.002, 0.003, 0.004, 0.005, 0.0065, 0.008, 0.01, 0.0125, 0.015, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5,
@@ -27,7 +30,7 @@ class Metrics:
             buckets=_SECONDS, registry=registry,
         )  # fmt: skip
         self.agreement = Histogram(
-            "skylocator_network_agreement", "Share of the network's samples in the refined 90% region",
+            "skylocator_network_agreement", "Share of the network's samples in the map's 90% region",
             buckets=(0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95), registry=registry,
         )  # fmt: skip
         self.requests = Counter("skylocator_requests", "Requests to /localize", ["outcome"], registry=registry)
@@ -40,9 +43,9 @@ class Metrics:
         # A series that starts at its first event hides that event from increase(), and alerts are rare.
         for outcome in _OUTCOMES.values():
             self.requests.labels(outcome)
-        for flag in ("inconsistent", "no_series"):
+        for flag in get_args(Flag):
             self.flags.labels(flag)
-        for method in ("kde", "flow", "refined"):
+        for method in METHODS:
             self.duration.labels(method)
             for stage in ("queue", "read", "prepare", "features", "network", "mesh", "finish", "write"):
                 self.stages.labels(method, stage)

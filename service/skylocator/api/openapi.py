@@ -5,7 +5,8 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from skylocator.io.schemas import MEDIA_TYPES, EventBody, Problem, Query, Summary
+from skylocator.api.protocol import MEDIA_TYPES
+from skylocator.io.schemas import EventBody, Problem, Query, Summary
 from skylocator.resources import EXAMPLE_JSON, EXAMPLE_XML
 
 _FILE = {"type": "string", "format": "binary"}

@@ -15,7 +15,6 @@ from skylocator.api.messages import LENGTH, Greeting, Job, Reply, pack
 from skylocator.api.metrics import Metrics
 from skylocator.api.settings import Settings
 from skylocator.errors import ModelError
-from skylocator.numerics.cores import usable_cores
 
 _log = logging.getLogger("skylocator.pool")
 _WORKER_ENVIRONMENT = {
@@ -110,7 +109,7 @@ class Pool:
         try:
             if worker.writer.is_closing():
                 raise ConnectionResetError
-            worker.writer.write(pack(replace(job, spare_core=2 * self._admitted <= usable_cores())))
+            worker.writer.write(pack(job))
             async with asyncio.timeout(self._settings.timeout):
                 reply: Reply = await worker.receive()
         except BaseException:

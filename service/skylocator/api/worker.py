@@ -15,16 +15,17 @@ from typing import BinaryIO, cast
 from skylocator.api.logs import configure_logging
 from skylocator.api.messages import LENGTH, Greeting, Job, Reply, pack
 from skylocator.api.multipart import split_upload
+from skylocator.api.protocol import status_of
 from skylocator.errors import InputError, ModelError
 from skylocator.io.products.formats import render
 from skylocator.io.schemas import Query
 from skylocator.io.triggers.reading import read_event
 from skylocator.network.model import Model, load_model
-from skylocator.numerics.cores import spare_core
 from skylocator.options import Provider
 from skylocator.pipeline import make_sky_map
-from skylocator.resources import EXAMPLE, EXAMPLE_JSON
+from skylocator.resources import EXAMPLE_JSON
 from skylocator.sky.skymap import Stopwatch
+from skylocator.warm_up import warm_up
 
 _log = logging.getLogger("skylocator.worker")
 # An idle worker localizes the example this often, so that its code and memory are still warm when an alert comes.
@@ -33,7 +34,6 @@ _REHEARSAL_SECONDS = 2.0
 
 def answer(job: Job, model: Model) -> Reply:
     stopwatch = Stopwatch()
-    spare_core.set(job.spare_core)
     try:
         trigger, psds = split_upload(job.body, job.content_type)
         event = read_event(trigger, psds, job.query.coinc_event_id)
@@ -43,22 +43,11 @@ def answer(job: Job, model: Model) -> Reply:
         stopwatch.lap("write")
         reply = Reply(200, content, "", sky_map.method, sky_map.flags, sky_map.agreement, stopwatch.timings)
     except InputError as error:
-        reply = Reply(error.status, detail=str(error))
+        reply = Reply(status_of(error), detail=str(error))
     except Exception:
         _log.exception("a request failed")
         reply = Reply(500, detail="skylocator failed on this request; its log has the cause")
     return replace(reply, provider=model.provider)
-
-
-def warm_up(model: Model) -> None:
-    """Run every kernel, so that no request compiles or loads one. The example need not be in the model's domain."""
-    event = read_event(EXAMPLE.read_bytes())
-    methods = ["kde", "flow"][: 1 + model.manifest.has_density]
-    for method in (*methods, "refined"):
-        render(make_sky_map(event, Query.parse({"method": method}), model, check_domain=False), "json")
-    answer(Job(EXAMPLE_JSON.read_bytes(), "application/json", Query()), model)
-    # What has been loaded stays for good. Out of the collector's sight, it cannot stall a request.
-    gc.freeze()
 
 
 def main(descriptor: str, provider: str, path: str) -> None:
@@ -73,6 +62,8 @@ def main(descriptor: str, provider: str, path: str) -> None:
         except ModelError as error:
             link.sendall(pack(Greeting(error=str(error))))
             return
+        # What has been loaded stays for good. Out of the collector's sight, it cannot stall a request.
+        gc.freeze()
         link.sendall(
             pack(Greeting({"provider": model.provider, "sha256": model.sha256, **model.manifest.model_dump()}))
         )

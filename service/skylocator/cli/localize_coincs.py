@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from skylocator.cli.arguments import add_flags, given_flags
 from skylocator.errors import InputError, ModelError
 from skylocator.io.files import write_atomically
-from skylocator.numerics.cores import spare_core, usable_cores
+from skylocator.numerics.cores import usable_cores
 from skylocator.options import BAYESTAR_DEFAULTS, Options
 from skylocator.version import __version__
 
@@ -149,10 +149,10 @@ def localize_to_fits(event: "Event", options: Options, model: Path | None) -> tu
     from skylocator.network.model import load_model
     from skylocator.pipeline import make_sky_map
 
-    spare_core.set(False)
     sky_map = make_sky_map(event, options, load_model(model))
     cautions = {
         "no single source fits its detectors": "inconsistent" in sky_map.flags,
-        "a PSD is missing, so its map has no distance": options.method == "auto" and sky_map.refinement is None,
+        "a PSD is missing, so its map has no distance": options.method == "auto" and sky_map.distances is None,
+        "the data rule out the range of its distance prior": "prior_excludes_source" in sky_map.flags,
     }
     return to_fits(sky_map), [text for text, applies in cautions.items() if applies]

@@ -62,8 +62,8 @@ def _serve(args: argparse.Namespace) -> None:
 
 
 def _warm_up(args: argparse.Namespace) -> None:
-    from skylocator.api.worker import warm_up
     from skylocator.network.model import load_model
+    from skylocator.warm_up import warm_up
 
     warm_up(load_model(provider="cpu"))
 

@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from typing import Any
 
 import lal
 import numpy as np
@@ -10,9 +9,8 @@ import numpy as np
 from skylocator.errors import InputError
 from skylocator.numerics.arrays import Floats
 from skylocator.numerics.compiled import inlined, kernel
+from skylocator.numerics.simd import Number
 
-# A float, or the lanes of `skylocator.numerics.simd`.
-Number = Any
 Vector = tuple[Number, Number, Number]
 
 

@@ -17,7 +17,7 @@ MAX_SERIES_SAMPLES = 262_144
 MIN_SERIES_SAMPLES = 5
 SAMPLE_RATES = (16.0, 131_072.0)
 MASSES = (0.05, 5000.0)
-MAX_SNR = 1000.0
+MAX_SNR = 10_000.0
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,13 @@ class Trigger:
 
 @dataclass(frozen=True, eq=False)
 class Event:
-    """One candidate. `snr_factor` is the default of `rescale_loglikelihood` for the pipeline that found it."""
+    """One candidate. `snr_factor` and `taper` are its pipeline's defaults for `rescale_loglikelihood` and `taper`."""
 
     template: Template
     triggers: tuple[Trigger, ...]
     event_id: str | int | None = None
     snr_factor: float = CALIBRATED_FACTOR
+    taper: bool = False
 
     def __post_init__(self) -> None:
         require_within("the number of detectors", len(self.triggers), 1, MAX_DETECTORS)

@@ -8,7 +8,6 @@ from skylocator.options import Options
 
 MAX_BODY_BYTES = 64 * 2**20
 Format = Literal["fits", "json", "png"]
-MEDIA_TYPES = {"fits": "application/fits", "json": "application/json", "png": "image/png"}
 Numbers = Annotated[list[float], Field(fail_fast=True)]
 GpsTime = Annotated[
     float | Annotated[str, Field(max_length=64)], Field(description="GPS seconds; a string keeps every digit")
@@ -63,7 +62,7 @@ class Summary(BaseModel):
     area90: float
     distance_mean: float | None = Field(description="Mpc")
     distance_std: float | None
-    agreement: float | None = Field(description="the share of the network's samples in the refined 90% region")
+    agreement: float | None = Field(description="the share of the network's samples in the map's 90% region")
     flags: list[str]
     timings: dict[str, float] = Field(description="seconds")
 

@@ -1,162 +1,111 @@
-"""The distance prior, and the integral over distance as a table.
+"""The integral over phase and distance, for one orientation and arrival time.
 
-A source whose optimal SNR is `p / r` at distance `r`, and whose coherent SNR is `sqrt(x)`, has the likelihood
-`exp(-p^2 / 2r^2) I0(p sqrt(x) / r)` once its phase is integrated out. With distances in units of the prior's
-largest, the j-th moment of that over the prior is
+A source at distance `r` has the optimal SNR `a = p / r`, where `p` is its SNR at unit distance. If the data match it
+with the coherent SNR `s`, then its likelihood ratio, averaged over phase, is
 
-    exp(x / 2) p^(3 + j) (x + 4)^(-(5 + j) / 2) T_j(x, p).
+    exp(-a^2 / 2) I0(a s) = exp(s^2 / 2) exp(-(a - s)^2 / 2) scaled_i0(a s).
 
-The powers carry nearly all of the variation, so `T` is read at the nearest entry of a table.
+Sources with `a` below `QUIET` are left out here. They cannot be told from noise, and `distance_table` counts them.
 """
 
-import math
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from typing import NamedTuple
 
-import numpy as np
-
-from skylocator.errors import InputError
+from skylocator.likelihood.prior import PriorTerms, log_shape
 from skylocator.numerics import simd
-from skylocator.numerics.arrays import Floats
-from skylocator.numerics.compiled import inlined, kernel
+from skylocator.numerics.bessel import scaled_i0
+from skylocator.numerics.compiled import inlined
+from skylocator.numerics.gauss import gauss_legendre
 from skylocator.numerics.simd import Lanes
 
-_PER_OCTAVE = 16
-# The table's extent in log2(x + 4) and in log2(p^2).
-_ROW_OCTAVES = (2, 20)
-_COLUMN_OCTAVES = (-20, 20)
-_ROWS = (_ROW_OCTAVES[1] - _ROW_OCTAVES[0]) * _PER_OCTAVE
-_COLUMNS = (_COLUMN_OCTAVES[1] - _COLUMN_OCTAVES[0]) * _PER_OCTAVE
-_SNR_EDGES = np.geomspace(1e-4, 1100, 513)
-
-# Planck 2015, which BAYESTAR's cosmological prior uses.
-_HUBBLE_DISTANCE = 299_792.458 / 67.74
-_MATTER_DENSITY = 0.3089
+QUIET = 1.0
+# Ten nodes give a Gaussian's integral over ten standard deviations to 0.1%.
+_NODES, _WEIGHTS = gauss_legendre(10)
+# The window of optimal SNR ends where the likelihood has fallen by these logs. The prior lifts its faint end.
+_FAINT_END, _LOUD_END = 15.0, 8.0
+# The log that stands for a probability of zero, so that differences stay finite.
+IMPOSSIBLE = -1e30
 
 
-@dataclass(frozen=True)
-class DistancePrior:
-    """A density that goes as distance to a `power` between two distances in Mpc, or is uniform in comoving volume."""
+class DistanceIntegral(NamedTuple):
+    """The integral is `exp(log_norm + best_exponent(s) + log_weight)`. The variance is relative to the mean squared."""
 
-    minimum: float
-    maximum: float
-    power: int = 2
-    cosmology: bool = False
-
-    def __post_init__(self) -> None:
-        if not self.minimum < self.maximum:
-            raise InputError(f"min_distance, {self.minimum:g} Mpc, is not below max_distance, {self.maximum:g} Mpc")
-
-    @property
-    def comoving_share(self) -> float:
-        """The comoving volume in range over the Euclidean one, or 1 without cosmology."""
-        if not self.cosmology:
-            return 1.0
-        volumes = np.linspace(self.minimum**3, self.maximum**3, 8193)
-        return float(_comoving_share(np.cbrt((volumes[1:] + volumes[:-1]) / 2)).mean())
-
-    def table(self) -> Floats:
-        """Return `T` for `read_table`. The default prior's is the same for every event."""
-        return _table(self.minimum / self.maximum, self.power, self.maximum if self.cosmology else None)
+    log_weight: Lanes
+    mean: Lanes
+    relative_variance: Lanes
 
 
 @inlined
-def leading_powers(x: Lanes, p_squared: Lanes) -> tuple[Lanes, Lanes]:
-    """Return the powers in the moment of order 0, and the distance by which each higher order multiplies them."""
-    inverse = 1.0 / (x + 4.0)
-    distance_squared = p_squared * inverse
-    distance = simd.sqrt(distance_squared)
-    return distance_squared * distance * inverse, distance
+def allowed_snrs(prior: PriorTerms, p: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the range of optimal SNR that the prior allows. It is empty for a source that is quiet at any distance."""
+    return simd.maximum(p * (1 / prior.furthest), QUIET), p * (1 / max(prior.nearest, 1e-20))
 
 
 @inlined
-def read_table(table: Floats, x: Lanes, p_squared: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Return `T` for the orders 0, 1 and 2."""
-    row = _table_index(x + 4.0, _ROW_OCTAVES[0], _ROWS)
-    column = _table_index(p_squared, _COLUMN_OCTAVES[0], _COLUMNS)
-    zeroth, first, second = simd.gather_rows(table, row * float(_COLUMNS) + column)
-    return zeroth, first, second
+def best_exponent(s: Lanes, faintest: Lanes, loudest: Lanes) -> Lanes:
+    """Return the largest `a s - a^2 / 2` in a range of `a`."""
+    a = simd.clip(s, faintest, loudest)
+    return a * (s - 0.5 * a)
 
 
 @inlined
-def _table_index(value: Lanes, first_octave: int, count: int) -> Lanes:
-    index = simd.floor((simd.linear_log2(value) - float(first_octave)) * float(_PER_OCTAVE))
-    return simd.minimum(simd.maximum(index, 0.0), count - 1.0)
+def snr_window(s: Lanes, faintest: Lanes, loudest: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the best allowed optimal SNR, and the two ends of the window round it that holds the integral."""
+    best = simd.clip(s, faintest, loudest)
+    gap = simd.maximum(s - best, best - s)
+    below = 2 * _FAINT_END / (simd.sqrt(gap * gap + 2 * _FAINT_END) + gap)
+    above = 2 * _LOUD_END / (simd.sqrt(gap * gap + 2 * _LOUD_END) + gap)
+    return best, simd.maximum(best - below, faintest), simd.minimum(best + above, loudest)
 
 
-def _bin_centres(octaves: tuple[int, int]) -> Floats:
-    return np.outer(2.0 ** np.arange(*octaves), 1 + (np.arange(_PER_OCTAVE) + 0.5) / _PER_OCTAVE).ravel()
-
-
-@lru_cache(maxsize=4)
-def _table(nearest: float, power: int, comoving_to: float | None) -> Floats:
-    distances = np.geomspace(max(nearest, 1e-7), 1, 4096)
-    density = distances**power * (_comoving_share(distances * comoving_to) if comoving_to else 1)
-    middles = (density[1:] + density[:-1]) / 2
-    cumulative = np.concatenate([[0], np.cumsum(middles * np.diff(distances))])
-    # For each p, a bin of optimal SNR is a shell of distance. Take the prior's mean density by volume in it.
-    shells = np.sqrt(_bin_centres(_COLUMN_OCTAVES)) / _SNR_EDGES[:, None]
-    by_volume = np.diff(np.interp(shells, distances, cumulative / cumulative[-1]), axis=0) / np.diff(
-        shells**3 / 3, axis=0
+@inlined
+def snr_density(prior: PriorTerms, s: Lanes, p: Lanes, a: Lanes, best: Lanes, log_shape_at_best: Lanes) -> Lanes:
+    """Return the integrand per unit of optimal SNR `a`, with its exponential factors relative to those at `best`."""
+    misfit = (a - best) * (0.5 * (a + best) - s)
+    inverse = 1.0 / a
+    return (
+        simd.exp(log_shape(prior, p * inverse) - log_shape_at_best - misfit) * inverse * scaled_i0(simd.spread(a * s))
     )
-    table = np.zeros((_ROWS, _COLUMNS, 4), np.float32)
-    _combine(_snr_integrals(), by_volume, table)
-    return table
-
-
-@kernel
-def _combine(integrals: Floats, by_volume: Floats, table: Floats) -> None:
-    for row in range(_ROWS):
-        for order in range(3):
-            sums = np.zeros(_COLUMNS)
-            for shell in np.flatnonzero(integrals[order, row]):
-                for column in range(_COLUMNS):
-                    sums[column] += integrals[order, row, shell] * by_volume[shell, column]
-            for column in range(_COLUMNS):
-                table[row, column, order] = min(sums[column], 1e25) if sums[column] > 1e-12 else 0
-
-
-@cache
-def _snr_integrals() -> Floats:
-    return _integrate_over_snr(_bin_centres(_ROW_OCTAVES), _SNR_EDGES)
-
-
-@kernel
-def _integrate_over_snr(rows: Floats, edges: Floats) -> Floats:
-    """Return the part of `T` (order, row, bin) from each bin of optimal SNR, for a prior of 1 by volume."""
-    integrals = np.zeros((3, len(rows), len(edges) - 1))
-    for row in range(len(rows)):
-        measured = math.sqrt(rows[row] - 4)
-        for shell in range(len(edges) - 1):
-            low, high = max(edges[shell], measured - 10), min(edges[shell + 1], measured + 10)
-            steps = math.ceil((high - low) / 0.2)
-            for step in range(steps):
-                snr = low + (step + 0.5) * (high - low) / steps
-                weight = math.exp(-0.5 * (snr - measured) ** 2) * _scaled_bessel(snr * measured) * (high - low) / steps
-                ratio = math.sqrt(rows[row]) / snr
-                for order in range(3):
-                    integrals[order, row, shell] += weight * snr * ratio ** (5 + order)
-    return integrals
 
 
 @inlined
-def _scaled_bessel(x: float) -> float:
-    """Return `exp(-x) I0(x)`, from its power series or its asymptotic one."""
-    if x > 16:
-        return (1 + (1 + (4.5 + 37.5 / (8 * x)) / (8 * x)) / (8 * x)) / math.sqrt(2 * math.pi * x)
-    term = total = 1.0
-    k = 1
-    while term > 1e-9 * total:
-        term *= (x / (2 * k)) ** 2
-        total += term
-        k += 1
-    return total * math.exp(-x)
+def integrate_distance(prior: PriorTerms, s: Lanes, p: Lanes) -> DistanceIntegral:
+    faintest, loudest = allowed_snrs(prior, p)
+    best, low, high = snr_window(s, faintest, loudest)
+    log_shape_at_best = log_shape(prior, p / best)
+    total = first = second = 0.0 * s
+    for node in range(len(_NODES)):
+        a = simd.maximum(low + (high - low) * _NODES[node], QUIET)
+        weight = snr_density(prior, s, p, a, best, log_shape_at_best) * _WEIGHTS[node]
+        # Moments are taken about the best distance, which keeps a narrow prior's variance in single precision.
+        excess = (best - a) / a
+        total += weight
+        first += weight * excess
+        second += weight * excess * excess
+    first, second = first / total, second / total
+    log_weight = log_shape_at_best + simd.log(total) + simd.log(high - low)
+    return DistanceIntegral(
+        simd.where_positive(high - low, log_weight, IMPOSSIBLE),
+        simd.where_positive(high - low, p / best * (1.0 + first), prior.nearest),
+        simd.clip((second - first * first) / ((1.0 + first) * (1.0 + first)), 0.0, 1.0),
+    )
 
 
-def _comoving_share(distances: Floats) -> Floats:
-    """Return the comoving volume per unit of Euclidean volume at luminosity distances in Mpc."""
-    stretch = np.geomspace(1, 3000, 4096)
-    slope = 1 / np.sqrt(_MATTER_DENSITY * stretch**3 + 1 - _MATTER_DENSITY)
-    comoving = np.concatenate([[0], np.cumsum((slope[1:] + slope[:-1]) / 2 * np.diff(stretch))])
-    share = slope / (stretch**2 * (comoving + stretch * slope))
-    return np.asarray(np.interp(distances, _HUBBLE_DISTANCE * stretch * comoving, share))
+@inlined
+def log_upper_limit(prior: PriorTerms, snr_squared: Lanes, p_squared: Lanes, log_time_share: Lanes) -> Lanes:
+    """Return a log that the integral, times a share of the arrival times, cannot pass for any `s` and `p` up to these.
+
+    The prior's density is at most its power law without ends, and `scaled_i0(y)` is below `1.18 / sqrt(2 pi y)`. That
+    leaves a Gaussian in `a` times `a^-m`. From `a = 1` to `s`, that power lies below the exponential through its ends,
+    and beyond `s` below its value there. Apart from this, no source fits better than the best one that is allowed.
+    """
+    # The integral rises with `s`, and the limit is tight only where `s` is well above 1.
+    s = simd.sqrt(simd.maximum(snr_squared, 9.0))
+    log_s, m = simd.log(s), prior.slope + 1.5
+    steepness = m * log_s / (s - 1.0)
+    log_gaussian = simd.log(1.18 * (simd.exp(0.5 * steepness * steepness) + 0.5))
+    log_volume = prior.log_norm + 0.5 * prior.slope * simd.log(p_squared) - (m + 0.5) * log_s
+    best_allowed = best_exponent(s, 0.0, allowed_snrs(prior, simd.sqrt(p_squared))[1])
+    if prior.slope < 0:
+        # The power law then rises without limit as `p` falls.
+        return best_allowed
+    return simd.minimum(0.5 * s * s + (log_volume + log_gaussian + log_time_share), best_allowed)

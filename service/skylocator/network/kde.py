@@ -9,14 +9,14 @@ from skylocator.numerics.arrays import Floats
 from skylocator.numerics.compiled import kernel
 from skylocator.numerics.simd import WIDTH
 from skylocator.sky import healpix
-from skylocator.sky.mesh import Density
+from skylocator.sky.mesh import Density, LogDensity
 
 # Kernels are summed out to at least this many bandwidths, which leaves out 4e-6 of each.
 _REACH = 5.0
-_FLOOR = 1e-12
+_LEAST = 1e-12
 
 
-class Kde(Density):
+class Kde(Density[LogDensity]):
     """The mean of von Mises-Fisher kernels, `bandwidth` radians wide, centred on unit vectors (n, 3)."""
 
     def __init__(self, samples: Floats, bandwidth: float) -> None:
@@ -33,8 +33,8 @@ class Kde(Density):
         self._points = np.zeros((4, len(counts) + WIDTH), np.float32)
         self._points[:, :-WIDTH] = np.vstack([merged, weights])[:, ranks]
 
-    def __call__(self, directions: Floats) -> Floats:
-        return np.array([np.log(_sum_kernels(directions, self._points, self._axis, self._bandwidth) + _FLOOR)])
+    def __call__(self, directions: Floats, floor: float = -math.inf) -> LogDensity:
+        return LogDensity(np.log(_sum_kernels(directions, self._points, self._axis, self._bandwidth) + _LEAST))
 
 
 @kernel

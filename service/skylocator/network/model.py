@@ -32,7 +32,7 @@ from skylocator.options import Provider
 from skylocator.resources import SHIPPED_MODEL
 from skylocator.signal.observation import Observation
 from skylocator.sky import healpix
-from skylocator.sky.mesh import Density
+from skylocator.sky.mesh import Density, LogDensity
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -103,7 +103,7 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Density):
+class Posterior(Density[LogDensity]):
     """A model's belief about one event: samples, as equatorial `directions` and as sorted `pixels`, and its density."""
 
     model: Model
@@ -112,10 +112,10 @@ class Posterior(Density):
     directions: Floats
     pixels: Integers
 
-    def __call__(self, directions: Floats) -> Floats:
-        """Return one row, the log of the probability per steradian."""
+    def __call__(self, directions: Floats, floor: float = -math.inf) -> LogDensity:
+        """Return the log of the probability per steradian."""
         outputs = self.model.run("density", self.context | {"points": self.frame.to_points(directions)})
-        return np.array([outputs["log_density"] - math.log(2 * math.pi)], float)
+        return LogDensity(outputs["log_density"].astype(float) - math.log(2 * math.pi))
 
 
 @cache

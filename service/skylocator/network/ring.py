@@ -5,13 +5,12 @@ The grid's lines follow the SNR series: they crowd at the delays and azimuths wh
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from skylocator.data.detectors import geometry
-from skylocator.likelihood.coherent import CoherentLikelihood
 from skylocator.network.frame import Frame
+from skylocator.network.ring_likelihood import resample_for_ring, ring_likelihood
 from skylocator.numerics.arrays import Floats
 from skylocator.numerics.compiled import inlined, kernel
 from skylocator.signal.observation import Observation
@@ -40,21 +39,13 @@ class RingGrid:
     sensitivities: list[Floats]
     coherent: list[Floats]
 
-    def log_evidence(self) -> float:
-        """Return the log of the first coherent likelihood's mean over the sky."""
-        top = self.coherent[0].max()
-        rows = np.trapezoid(np.exp(self.coherent[0] - top).reshape(AZIMUTHS, DELAYS), self.cosines) / 2
-        return float(top + np.log(np.trapezoid(np.append(rows, rows[0]), self.azimuths)))
 
-
-@lru_cache(maxsize=1)
 def ring_grid(observation: Observation) -> RingGrid:
-    """Return an observation's grid. The network's features and the check of consistency share it."""
-    traces, frame = observation.traces, _ring_frame(observation)
-    offsets = observation.positions @ frame.axes.T / traces.table.fine_step
-    azimuths, cosines, directions, timing = _place_grid(traces.power, traces.centre, offsets, frame.axes)
+    snrs, frame = resample_for_ring(observation), _ring_frame(observation)
+    offsets = observation.positions @ frame.axes.T / snrs.table.fine_step
+    azimuths, cosines, directions, timing = _place_grid(snrs.power, snrs.centre, offsets, frame.axes)
     guesses = _sensitivity_guesses(observation)
-    coherent = [CoherentLikelihood(observation, guess, spokes=3)(directions)[0] for guess in guesses]
+    coherent = [ring_likelihood(observation, snrs, guess, directions) for guess in guesses]
     return RingGrid(frame, azimuths, cosines, directions, timing, guesses, coherent)
 
 

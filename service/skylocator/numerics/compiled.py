@@ -34,3 +34,8 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call, and that allocates nothing, into its callers."""
     return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile such a function once, where it is too large to copy into each caller."""
+    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))

@@ -12,8 +12,8 @@ from skylocator.data.detectors import earth_to_sky, geometry
 from skylocator.data.event import Event, Template
 from skylocator.errors import InputError
 from skylocator.numerics.arrays import Floats
+from skylocator.options import DEFAULTS, Options
 from skylocator.signal.detector_data import DetectorData, Peak, read_detector
-from skylocator.signal.resampling import ResampledSnr
 from skylocator.signal.sensitivity import Waveform
 
 _TIMING_SLACK = 0.005
@@ -35,11 +35,11 @@ class Observation:
     fixed_half_window: float | None = None
 
     @classmethod
-    def of(cls, event: Event, waveform: str = "IMRPhenomD", f_high_truncate: float = 0.95) -> Self:
-        shape = Waveform.of(event.template, waveform)
+    def of(cls, event: Event, options: Options = DEFAULTS) -> Self:
+        shape = Waveform.of(event.template, options.waveform, event.taper)
         triggers = sorted(event.triggers, key=lambda trigger: trigger.detector)
         origin_ns = min(t.series.epoch_ns if t.series else t.time_ns or 0 for t in triggers)
-        detectors = [read_detector(trigger, shape, f_high_truncate, origin_ns) for trigger in triggers]
+        detectors = [read_detector(trigger, shape, options.f_high_truncate, origin_ns) for trigger in triggers]
         anchor, loudest = _find_event(detectors)
         peaks = [
             detector.peak_near(loudest.time, _light_travel(detector, anchor) + _timing_slack(detector))
@@ -115,13 +115,15 @@ class Observation:
         correlation = max(0.25 / detector.spectrum.bandwidth for detector in self.detectors)
         return max(float(self._lever_arms.max()) + _TIMING_SLACK, min(correlation, 0.4))
 
-    @cached_property
-    def traces(self) -> ResampledSnr:
-        longest_delay = math.sqrt((self.positions**2).sum(axis=1).max())
-        timing_error = 1 / math.sqrt(self.timing_weights.sum())
-        return ResampledSnr.of(
-            self.detectors, self.peaks[0].time, self.half_window, longest_delay, timing_error, self.network_snr
-        )
+    @property
+    def timing_error(self) -> float:
+        """The standard deviation, in seconds, of the arrival time from a known direction."""
+        return 1 / math.sqrt(self.timing_weights.sum())
+
+    @property
+    def fastest_rotation(self) -> float:
+        """The radians a second by which a series turns near the top of its band."""
+        return 2 * math.pi * max(d.spectrum.mean_frequency + 2 * d.spectrum.bandwidth for d in self.detectors)
 
     @cached_property
     def resolution(self) -> float:

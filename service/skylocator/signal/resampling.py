@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -12,12 +11,10 @@ from skylocator.numerics.arrays import Complexes, Floats
 from skylocator.numerics.compiled import kernel
 from skylocator.numerics.simd import WIDTH
 from skylocator.signal.detector_data import DetectorData
+from skylocator.signal.observation import Observation
 
 _TAPS = 32
 _BARYCENTRIC_WEIGHTS = np.array([(-1.0) ** j * math.comb(_TAPS - 1, j) for j in range(_TAPS)])
-# The trapezoid rule's error on a Gaussian is 2 exp(-2 pi^2 / step^2): 0.2% at this step, in standard deviations.
-_STEP = 1.7
-_MAX_TIMES = 8192
 
 
 def resample(detector: DetectorData, start: float, step: float, count: int) -> Complexes:
@@ -66,12 +63,12 @@ def _interpolate(values: Complexes, drift: float, first: float, stride: float, c
 
 
 class SnrTable(NamedTuple):
-    """What the likelihood kernel reads.
+    """What the likelihood's kernels read.
 
-    `samples[k, phase, part, j]` is detector k's SNR, real or imaginary, at fine sample `j * phases + phase`, so the
-    values for successive arrival times at one delay lie side by side. Arrival time j with no delay is fine sample
-    `margin + j * phases`. `coverage[k]` is the first and last delay at which detector k has data, and the factor on
-    its response at others. `ceiling[j]` is the largest squared network SNR that any direction can reach at arrival
+    `samples[k, phase, part, j]` is detector k's SNR, real or imaginary, at fine sample `j * oversampling + phase`, so
+    the values for successive arrival times at one delay lie side by side. Arrival time j with no delay is fine sample
+    `margin + j * oversampling`. `coverage[k]` is the first and last delay at which detector k has data, and the factor
+    on its response at others. `ceiling[j]` is the largest squared network SNR that any direction can reach at arrival
     time j.
     """
 
@@ -84,7 +81,7 @@ class SnrTable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ResampledSnr:
-    """The kernel's table, and the squared SNR `power` (detectors, fine samples), whose sample `centre` is the peak."""
+    """The kernels' table, and the squared SNR `power` (detectors, fine samples), whose sample `centre` is the peak."""
 
     power: Floats
     centre: int
@@ -93,29 +90,22 @@ class ResampledSnr:
 
     @classmethod
     def of(
-        cls,
-        detectors: Sequence[DetectorData],
-        time: float,
-        window: float,
-        longest_delay: float,
-        timing_error: float,
-        snr: float,
+        cls, observation: Observation, time_step: float, oversampling: int, factor: float, precision: type[np.floating]
     ) -> Self:
-        """Cover arrival times within `window` of `time` in the first detector, and every delay from them."""
-        time_step = max(min(_STEP * timing_error, window / 8), 2 * window / _MAX_TIMES)
-        # Cubic interpolation changes the log likelihood by about (angle per sample)^4 snr^2 / 40.
-        fastest = 2 * math.pi * max(c.spectrum.mean_frequency + 2 * c.spectrum.bandwidth for c in detectors)
-        phases = math.ceil(time_step * fastest * math.sqrt(max(snr, 4)) / 0.9)
-        fine_step = time_step / phases
-        half = round(window / time_step)
-        margin = math.ceil(longest_delay / fine_step) + 2
-        centre = margin + half * phases
-        rows = (centre + margin) // phases + half + 2 + WIDTH
-        fine = np.array([resample(c, time - centre * fine_step, fine_step, rows * phases) for c in detectors])
-        parts = fine.view(float).reshape(len(detectors), rows, phases, 2)
-        power = np.abs(fine) ** 2
-        ceiling = power[0, margin::phases][: 2 * half + 1] + power[1:].max(axis=1).sum()
-        coverage = np.array([[c.start - time, c.end - time, c.response_when_unseen] for c in detectors])
+        """Cover the window of arrival times in the loudest detector, and every delay from them."""
+        detectors, time = observation.detectors, observation.peaks[0].time
+        fine_step = time_step / oversampling
+        half = round(observation.half_window / time_step)
+        # The cubic interpolation reaches two samples past the longest delay.
+        margin = math.ceil(math.sqrt((observation.positions**2).sum(axis=1).max()) / fine_step) + 2
+        centre = margin + half * oversampling
+        rows = (centre + margin) // oversampling + half + 2 + WIDTH
+        start = time - centre * fine_step
+        fine = factor * np.array([resample(detector, start, fine_step, rows * oversampling) for detector in detectors])
+        parts = fine.view(float).reshape(len(detectors), rows, oversampling, 2)
+        power = fine.real**2 + fine.imag**2
+        ceiling = power[0, margin::oversampling][: 2 * half + 1] + power[1:].max(axis=1).sum()
+        coverage = np.array([[data.start - time, data.end - time, data.response_when_unseen] for data in detectors])
         coverage[0, :2] = -1, 1
-        samples = np.ascontiguousarray(parts.transpose(0, 2, 3, 1), np.float32)
+        samples = np.ascontiguousarray(parts.transpose(0, 2, 3, 1), precision)
         return cls(power, centre, time_step, SnrTable(samples, fine_step, margin, coverage, ceiling))

@@ -12,6 +12,7 @@ from skylocator.data.event import Template
 from skylocator.data.psd import Psd, nominal_psd
 from skylocator.errors import InputError
 from skylocator.numerics.arrays import Complexes, Floats
+from skylocator.options import DEFAULTS
 
 DEFAULT_F_LOW = 20.0
 _HIGHEST_FREQUENCY = 2048.0
@@ -27,7 +28,7 @@ class Waveform:
     strain: Complexes
 
     @classmethod
-    def of(cls, template: Template, name: str = "IMRPhenomD") -> Self:
+    def of(cls, template: Template, name: str = DEFAULTS.waveform, taper: bool = False) -> Self:
         total_mass = (template.mass1 + template.mass2) * lal.MTSUN_SI
         if name.endswith("-uberbank") and template.mass1 + template.mass2 < 4:
             name = "TaylorF2threePointFivePN"
@@ -44,9 +45,24 @@ class Waveform:
             raise InputError(
                 f"the template has no band: f_low is {low:g} Hz, and f_final or its masses end it at {high:g}"
             )
-        edges = low * (high / low) ** _STEPS
+        start, full = _fade_in(template, low) if taper else (low, low)
+        edges = start * (high / start) ** _STEPS
         centres = np.sqrt(edges[1:] * edges[:-1])
-        return cls(edges, centres, strain_at(template, centres, approximant, settings))
+        strain = strain_at(template, centres, approximant, settings)
+        if taper:
+            strain *= np.sin(np.pi / 2 * np.minimum((centres - start) / (full - start), 1)) ** 2
+        return cls(edges, centres, strain)
+
+
+def _fade_in(template: Template, f_low: float) -> tuple[float, float]:
+    """Return the frequencies between which LAL's SimInspiralFD, and so ligo.skymap, fades a template in.
+
+    It reaches full strength by an orbit of 9 total masses, and starts a tenth of the chirp's length earlier.
+    """
+    mass1, mass2 = template.mass1 * lal.MSUN_SI, template.mass2 * lal.MSUN_SI
+    full = min(f_low, 1 / (9**1.5 * math.pi * (template.mass1 + template.mass2) * lal.MTSUN_SI))
+    chirp = lalsimulation.SimInspiralChirpTimeBound(full, mass1, mass2, template.spin1z, template.spin2z)
+    return lalsimulation.SimInspiralChirpStartFrequencyBound(1.1 * chirp, mass1, mass2), full
 
 
 def strain_at(
@@ -81,7 +97,7 @@ class Spectrum:
     bandwidth: float
 
     @classmethod
-    def of(cls, waveform: Waveform, psd: Psd | None, f_high_truncate: float = 0.95) -> Self:
+    def of(cls, waveform: Waveform, psd: Psd | None, f_high_truncate: float = DEFAULTS.f_high_truncate) -> Self:
         psd = psd or nominal_psd()
         integral = psd.inverse_integral(np.minimum(waveform.edges, f_high_truncate * psd.f_max))
         power = 4 * np.abs(waveform.strain) ** 2 * np.maximum(integral[1:] - integral[:-1], 0)

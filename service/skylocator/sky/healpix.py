@@ -11,7 +11,10 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from skylocator.numerics.arrays import Floats, Integers
 from skylocator.numerics.compiled import inlined, kernel
 
+# A map's finest order, as in BAYESTAR's. Tools that flatten a map take memory as 4 to its power.
 MAX_ORDER = 11
+# The finest order that `centres` takes. A mesh goes past `MAX_ORDER` for very loud events, and is merged afterwards.
+DEEPEST_ORDER = 16
 
 
 def all_pixels(order: int) -> Integers:
@@ -21,6 +24,12 @@ def all_pixels(order: int) -> Integers:
 @inlined
 def order_of(uniq: int) -> int:
     return (61 - int(leading_zeros(uniq))) // 2
+
+
+@inlined
+def radius(order: int) -> float:
+    """Return the most radians from a pixel's centre to one of its corners."""
+    return 1.07 / (1 << order)
 
 
 @kernel

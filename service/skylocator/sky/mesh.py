@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,148 +13,205 @@ from skylocator.numerics.compiled import kernel
 from skylocator.sky import healpix
 from skylocator.sky.healpix import MAX_ORDER
 
-_FIRST_ORDER = 4
-_ROUNDS = MAX_ORDER - _FIRST_ORDER
-# A pixel is split while more than this much probability may be misplaced inside it.
-_TOLERANCE = 1.3e-4
+# A named tuple of arrays whose last axis runs over directions. The first is the log density, up to a constant.
+Values = TypeVar("Values", bound=tuple[Floats, ...])
+
+# The floor lies this far below the best log density so far, and at least this far below the log of its mean.
+_BELOW_PEAK, _BELOW_MEAN = 9.0, 1.0
 # A pixel is split while it holds more than this share of the samples.
 _CROWDED = 0.004
-# The radians from a pixel's centre to its furthest corner are at most this over nside.
-_CORNER = 1.07
+# Pixels of this order are 0.9 degrees wide. Tools that sample another map at our pixels' centres need that much.
+_LEAST_ORDER = 6
 # A pixel can hide a mode if its corner is further than this many of the mode's standard deviations.
 _WIDE = 3.0
+# The first floor comes from the best few of every seventh pixel. Seven is prime, so they do not line up on the sky.
+_SCOUT_STRIDE, _SCOUTS = 7, 16
+
+# What is known of a pixel. Its probability, the part of that which may be misplaced inside it, and the most density
+# that it can hide are all logs, up to the density's constant.
+_PIXEL = np.dtype(
+    [
+        ("uniq", np.int64),
+        *((name, float) for name in ("radius", "density", "mass", "error", "ceiling")),
+        ("leaf", bool),
+    ],
+    align=True,
+)
 
 
-class Density(ABC):
+class LogDensity(NamedTuple):
+    log_density: Floats
+
+
+class Density(ABC, Generic[Values]):
     # The smallest standard deviation, in radians, of a mode that the samples might not show.
     resolution = math.inf
-    # The most pixels to split in one round.
-    max_splits = 1024
+    # Whether the fine detail is all noise, and so not worth following far.
+    is_noisy = False
 
     @abstractmethod
-    def __call__(self, directions: Floats) -> Floats:
-        """Return rows of values at unit vectors (n, 3). The first row is the log density, up to a constant."""
+    def __call__(self, directions: Floats, floor: float = -math.inf) -> Values:
+        """Return the values at unit vectors (n, 3). They may be rough where they are surely below `floor`."""
 
-    def ceiling(self, directions: Floats, radii: Floats) -> Floats:
-        """Return an upper limit on the log density within `radii` of directions."""
+    def ceiling(self, directions: Floats, radii: Floats, floor: float) -> Floats:
+        """Return an upper limit on the log density within `radii` of directions, if it passes `floor`."""
         return np.full(len(directions), np.inf)
 
 
-class Mesh:
-    """Starts with the whole sky at nside 16, and is split until it resolves a density, in up to seven rounds."""
+@dataclass(frozen=True)
+class Grain:
+    """How fine a mesh is.
 
-    def __init__(self, density: Density) -> None:
-        self._density, self._rounds_left = density, _ROUNDS
-        self.samples: Integers = np.empty(0, np.int64)
-        pixels, directions = _first_pixels()
-        rows = density(directions)
-        capacity = len(pixels) + 4 * density.max_splits * _ROUNDS
-        self._uniq, self._values = np.empty(capacity, np.int64), np.empty((len(rows), capacity))
-        self._state, self._size = np.empty((capacity, 4)), 0
-        self._add(pixels, directions, rows)
+    It starts with the whole sky at `first_order`. Each round splits up to `max_splits` pixels in which more than
+    `tolerance` of the probability may be misplaced, and all those below order 6 that hold more than `coarse_limit`.
+    """
 
-    def follow(self, samples: Integers) -> Self:
-        """Split wherever samples crowd, from now on. They are sorted pixels at `MAX_ORDER`, and hold no split back."""
-        self.samples = samples
-        _mark_crowded(self._uniq[: self._size], samples, self._state)
-        return self
+    first_order: int
+    tolerance: float
+    max_splits: int
+    coarse_limit: float
 
-    def refine(self, rounds: int = _ROUNDS) -> Self:
-        limit = self._density.max_splits
-        for _ in range(min(rounds, self._rounds_left)):
-            urgency = _urgency(self._uniq[: self._size], self._values[0], self._state, self._density.resolution)
-            chosen = np.flatnonzero(urgency > 0)
-            if not len(chosen):
-                break
-            if len(chosen) > limit:
-                chosen = chosen[np.argpartition(-urgency[chosen], limit)[:limit]]
-            self._state[chosen, _RADIUS] = 0
-            pixels = (4 * np.sort(self._uniq[chosen]) + np.arange(4)[:, None]).T.ravel()
-            directions = healpix.centres(pixels)
-            self._add(pixels, directions, self._density(directions))
-            self._rounds_left -= 1
-        return self
 
-    def leaves(self) -> tuple[Integers, Floats]:
-        """Return sorted UNIQ indices that cover the sky, and the density's values at their centres."""
-        leaves = np.flatnonzero(self._state[: self._size, _RADIUS])
-        leaves = leaves[np.argsort(self._uniq[leaves], kind="stable")]
-        return self._uniq[leaves], self._values.take(leaves, axis=1)
+FOR_A_MAP = Grain(4, 1.3e-4, 1024, 1.3e-4)
+# This gives the log of the integral to about 0.1.
+FOR_AN_INTEGRAL = Grain(2, 0.01, 96, 1.0)
 
-    def _add(self, pixels: Integers, directions: Floats, rows: Floats) -> None:
-        new = slice(self._size, self._size + len(pixels))
-        self._uniq[new], self._values[:, new], self._size, state = pixels, rows, new.stop, self._state[new]
-        _describe(pixels, rows[0], state)
-        _mark_crowded(pixels, self.samples, state)
+
+@dataclass(frozen=True, eq=False)
+class Mesh(Generic[Values]):
+    """Sorted UNIQ indices that cover the sky once, and a density's values at their centres."""
+
+    uniq: Integers
+    values: Values
+
+    @property
+    def log_mean(self) -> float:
+        """The log of the density's mean over the sky."""
+        top = self.values[0].max()
+        total = np.sum(np.exp(np.maximum(self.values[0] - top, -100)) * healpix.areas(self.uniq))
+        return float(top + math.log(total / (4 * math.pi)))
+
+
+def resolve(density: Density[Values], grain: Grain = FOR_A_MAP, samples: Integers | None = None) -> Mesh[Values]:
+    """Split pixels until they resolve a density, and wherever `samples`, sorted pixels at `MAX_ORDER`, crowd."""
+    uniq, directions = _whole_sky(grain.first_order)
+    floor = _first_floor(density, np.ascontiguousarray(directions[::_SCOUT_STRIDE]))
+    # `MAX_ORDER` resolves all but very loud events. Their modes are longer too, in pixels, and take more splits.
+    extra_orders = math.ceil(math.log2(max(healpix.radius(MAX_ORDER) / density.resolution, 1)))
+    max_splits = (grain.max_splits // 3 if density.is_noisy else grain.max_splits) * (1 + extra_orders)
+    rounds = MAX_ORDER + 2 * extra_orders - grain.first_order
+    # Beside each round's quota, every pixel below the least order may be split once.
+    most_splits = rounds * max_splits + 4 * 4**_LEAST_ORDER
+    store, count, evaluated = np.empty(len(uniq) + 4 * most_splits, _PIXEL), 0, []
+    for rounds_left in range(rounds, -1, -1):
+        evaluated.append(values := density(directions, floor))
+        pixels, new = store[: count + len(uniq)], store[count : count + len(uniq)]
+        count = len(pixels)
+        _describe(uniq, values[0], new)
+        if samples is not None:
+            _mark_crowded(new, samples)
         # Pixels are sorted, so the wide ones come first.
-        if wide := np.count_nonzero(state[:, _RADIUS] > _WIDE * self._density.resolution):
-            state[:wide, _CEILING] = self._density.ceiling(directions[:wide], state[:wide, _RADIUS].copy())
+        if wide := np.count_nonzero(new["radius"] > _WIDE * density.resolution):
+            new["ceiling"][:wide] = density.ceiling(directions[:wide], new["radius"][:wide].copy(), floor)
+        chosen, floor = _choose(pixels, density.resolution, grain.tolerance, grain.coarse_limit, max_splits)
+        if not (len(chosen) and rounds_left):
+            break
+        pixels["leaf"][chosen] = False
+        uniq = (4 * np.sort(pixels["uniq"][chosen])[:, None] + np.arange(4)).ravel()
+        directions = healpix.centres(uniq)
+
+    leaves = np.flatnonzero(pixels["leaf"])
+    leaves = leaves[np.argsort(pixels["uniq"][leaves], kind="stable")]
+    columns = (np.concatenate(parts, axis=-1).take(leaves, axis=-1) for parts in zip(*evaluated, strict=True))
+    return Mesh(pixels["uniq"][leaves], type(values)(*columns))
+
+
+def _first_floor(density: Density[Values], directions: Floats) -> float:
+    """Pick directions by their rough values, but let only exact ones set the floor."""
+    best = np.argsort(density(directions, math.inf)[0])[-_SCOUTS:]
+    return float(density(directions[best])[0].max() - _BELOW_PEAK)
 
 
 @cache
-def _first_pixels() -> tuple[Integers, Floats]:
-    pixels = healpix.all_pixels(_FIRST_ORDER)
+def _whole_sky(order: int) -> tuple[Integers, Floats]:
+    pixels = healpix.all_pixels(order)
     return pixels, healpix.centres(pixels)
 
 
-# What is known of each pixel: its radius, or 0 once it is split; the log of its probability and of the part of that
-# which may be misplaced, both up to the density's constant; and the most log density that it can hide.
-_RADIUS, _LOG_MASS, _LOG_ERROR, _CEILING = range(4)
-
-
 @kernel
-def _describe(uniq: Integers, log_density: Floats, state: Floats) -> None:
-    """Fill in the state of pixels that come as groups of four siblings, whose spread gives the slope."""
+def _describe(uniq: Integers, log_density: Floats, pixels: np.ndarray) -> None:
+    """Describe pixels that come as groups of four siblings, whose spread gives the slope."""
     for group in range(0, len(uniq), 4):
         order = healpix.order_of(uniq[group])
-        radius, log_area = _CORNER / (1 << order), math.log(math.pi / 3) - order * math.log(4)
+        log_area = math.log(math.pi / 3) - order * math.log(4)
         highest, lowest = -np.inf, np.inf
         for i in range(group, group + 4):
             highest, lowest = max(highest, log_density[i]), min(lowest, log_density[i])
         half_spread = (highest - lowest) / 2 if highest > lowest else 0.0
-        log_variation = math.log(half_spread + 0.02) if half_spread < 0.98 else 0.0
+        # Even a level pixel, at the top of a peak, misplaces a little.
+        log_misplaced = math.log(half_spread + 0.02) if half_spread < 0.98 else 0.0
         for i in range(group, group + 4):
-            edge = log_density[i] + half_spread
-            state[i, _RADIUS], state[i, _LOG_MASS], state[i, _CEILING] = radius, log_density[i] + log_area, -np.inf
-            state[i, _LOG_ERROR] = (edge if edge < highest else highest) + log_variation + log_area
+            pixel, at_edge = pixels[i], log_density[i] + half_spread
+            pixel["uniq"] = uniq[i]
+            pixel["leaf"] = True
+            pixel["radius"] = healpix.radius(order)
+            pixel["density"] = log_density[i]
+            pixel["mass"] = log_density[i] + log_area
+            pixel["error"] = (at_edge if at_edge < highest else highest) + log_misplaced + log_area
+            pixel["ceiling"] = -np.inf
 
 
 @kernel
-def _mark_crowded(uniq: Integers, samples: Integers, state: Floats) -> None:
-    """Give an infinite error to each pixel that holds too many samples. `uniq` is made of sorted runs."""
+def _mark_crowded(pixels: np.ndarray, samples: Integers) -> None:
+    """Give an infinite error to each of the sorted pixels that holds too many samples."""
     crowd, cursor, shift = max(int(_CROWDED * len(samples)), 4), 0, -1
-    for i in range(len(uniq) if len(samples) else 0):
-        if 2 * (MAX_ORDER - healpix.order_of(uniq[i])) != shift or uniq[i] < uniq[i - 1]:
-            cursor, shift = 0, 2 * (MAX_ORDER - healpix.order_of(uniq[i]))
-        while cursor < len(samples) and samples[cursor] >> shift < uniq[i]:
+    for pixel in pixels:
+        if 2 * (MAX_ORDER - healpix.order_of(pixel["uniq"])) != shift:
+            cursor, shift = 0, 2 * (MAX_ORDER - healpix.order_of(pixel["uniq"]))
+        while cursor < len(samples) and samples[cursor] >> shift < pixel["uniq"]:
             cursor += 1
-        if cursor + crowd < len(samples) and samples[cursor + crowd] >> shift == uniq[i]:
-            state[i, _LOG_ERROR] = np.inf
+        if cursor + crowd < len(samples) and samples[cursor + crowd] >> shift == pixel["uniq"]:
+            pixel["error"] = np.inf
 
 
 @kernel
-def _urgency(uniq: Integers, log_density: Floats, state: Floats, resolution: float) -> Floats:
-    """Return the log of each pixel's error over the tolerance. It is positive for those that need splitting."""
-    urgency = np.zeros(len(uniq))
-    peak, heaviest, total = -np.inf, -np.inf, 0.0
-    for i in range(len(uniq)):
-        peak = max(peak, log_density[i])
-        heaviest = max(heaviest, state[i, _LOG_MASS] if state[i, _RADIUS] > 0 else -np.inf)
-    if heaviest == -np.inf:
-        return urgency
-    for i in range(len(uniq)):
-        if state[i, _RADIUS] > 0 and state[i, _LOG_MASS] > heaviest - 6:
-            total += math.exp(state[i, _LOG_MASS] - heaviest)
-    log_tolerance = heaviest + math.log(_TOLERANCE * total)
-    for i in range(len(uniq)):
-        if state[i, _RADIUS] == 0 or uniq[i] >= 4 << 2 * MAX_ORDER:
+def _choose(
+    pixels: np.ndarray, resolution: float, tolerance: float, coarse_limit: float, max_splits: int
+) -> tuple[Integers, float]:
+    """Return the rows of the pixels to split, and the floor for their children."""
+    peak = heaviest = -np.inf
+    for pixel in pixels:
+        peak = max(peak, pixel["density"])
+        if pixel["leaf"]:
+            heaviest = max(heaviest, pixel["mass"])
+    total = 0.0
+    for pixel in pixels:
+        # The sum only sets tolerances, so the lightest pixels can be spared their exponentials.
+        if pixel["leaf"] and pixel["mass"] > heaviest - 6:
+            total += math.exp(pixel["mass"] - heaviest)
+    log_total = heaviest + math.log(total)
+    floor = min(peak - _BELOW_PEAK, log_total - math.log(4 * math.pi) - _BELOW_MEAN)
+
+    log_tolerance, log_coarse_limit = log_total + math.log(tolerance), log_total + math.log(coarse_limit)
+    rows, errors, count = np.empty(len(pixels), np.int64), np.empty(len(pixels)), 0
+    for row, pixel in enumerate(pixels):
+        if not pixel["leaf"] or healpix.order_of(pixel["uniq"]) == healpix.DEEPEST_ORDER:
             continue
-        log_error = state[i, _LOG_ERROR]
-        # A pixel much wider than a mode can hide one. Its corner lies `reach` standard deviations from its centre,
-        # which is `depth` of them below the peak, and that bounds the density inside it.
-        if state[i, _CEILING] > peak - 16:
-            depth, reach = math.sqrt(2 * (peak - log_density[i])), state[i, _RADIUS] / resolution
-            hidden = min(peak - 0.5 * max(depth - reach, 0.0) ** 2, state[i, _CEILING]) - 1e-3 * depth
-            log_error = max(log_error, hidden + math.log(state[i, _RADIUS] * resolution))
-        urgency[i] = log_error - log_tolerance
-    return urgency
+        error = pixel["error"]
+        if pixel["ceiling"] > floor:
+            # A pixel much wider than a mode can hide one. Its corner lies `reach` standard deviations from its
+            # centre, which is `depth` of them below the peak, and that bounds the density inside it. Among pixels
+            # with one bound, the shallowest comes first.
+            depth, reach = math.sqrt(2 * (peak - pixel["density"])), pixel["radius"] / resolution
+            hidden = min(peak - 0.5 * max(depth - reach, 0.0) ** 2, pixel["ceiling"]) - 1e-3 * depth
+            error = max(error, hidden + math.log(pixel["radius"] * resolution))
+        if error > log_tolerance:
+            rows[count], errors[count] = row, error
+            count += 1
+        elif pixel["uniq"] < 4 << 2 * _LEAST_ORDER and pixel["mass"] > log_coarse_limit:
+            rows[count], errors[count] = row, np.inf
+            count += 1
+            max_splits += 1
+    if count <= max_splits:
+        return rows[:count], floor
+    return rows[np.argpartition(-errors[:count], max_splits)[:max_splits]], floor

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from skylocator.numerics.arrays import Floats, Integers
+from skylocator.options import Flag
 from skylocator.sky import healpix
 
 SQUARE_DEGREES = math.degrees(1) ** 2
@@ -34,13 +35,11 @@ class Pixels:
     density: Floats
 
     @classmethod
-    def normalized(cls, uniq: Integers, log_density: Floats) -> tuple[Self, float]:
-        """Return a map, and the log of the density's mean over the sky before normalization."""
-        top = log_density.max()
+    def normalized(cls, uniq: Integers, log_density: Floats) -> Self:
         # The floor keeps the far sky positive, where tools take logarithms, and clear of slow subnormal numbers.
-        density = np.exp(np.maximum(log_density - top, -600))
-        total = np.sum(density * healpix.areas(uniq))
-        return cls(uniq, density / total), float(top + math.log(total / (4 * math.pi)))
+        pixels = cls(uniq, np.exp(np.maximum(log_density - log_density.max(), -600)))
+        pixels.density[:] /= np.sum(pixels.density * pixels.areas)
+        return pixels
 
     @cached_property
     def areas(self) -> Floats:
@@ -73,37 +72,41 @@ class Pixels:
 
 
 @dataclass(frozen=True, eq=False)
-class Refinement:
-    """What only the likelihood gives.
-
-    `layers` are the rows DISTMU, DISTSIGMA and DISTNORM, and the distance's moments over the whole sky are in Mpc.
-    `log_bci` is `log_coherence` in BAYESTAR's normalization. `agreement` is None where the network was not used.
-    """
+class Distances:
+    """The rows DISTMU, DISTSIGMA and DISTNORM, and the distance's moments over the whole sky, in Mpc."""
 
     layers: Floats
-    distance_mean: float
-    distance_std: float
-    log_coherence: float
+    mean: float
+    std: float
+
+
+@dataclass(frozen=True)
+class BayesFactors:
+    """The logs of coherent against incoherent, and of signal against noise, in BAYESTAR's normalization."""
+
     log_bci: float
     log_bsn: float
-    agreement: float | None
 
 
 @dataclass(frozen=True, eq=False)
-class SkyMap:
-    """`history` is the lines that say how the map was made."""
+class Localization:
+    """What a method finds. Only the likelihood gives distances and Bayes factors."""
 
     pixels: Pixels
-    refinement: Refinement | None
+    distances: Distances | None = None
+    bayes_factors: BayesFactors | None = None
+    flags: tuple[Flag, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SkyMap(Localization):
+    """A localization with its provenance. `history` is the lines that say how it was made."""
+
+    agreement: float | None
     method: str
     event_id: str | int | None
     detectors: tuple[str, ...]
     gps_ns: int
-    flags: tuple[str, ...]
     history: tuple[str, ...]
     runtime: float
     timings: dict[str, float]
-
-    @property
-    def agreement(self) -> float | None:
-        return self.refinement.agreement if self.refinement else None

@@ -59,7 +59,7 @@ def validate(request: Request, directory: Path) -> str:
         else simulated(population, request.events, request.seed)
     )
     cases = [case.bare() for case in full] if request.bare else full
-    methods = request.methods or ["kde"] + ["flow"] * model.manifest.has_density + ["refined"] * (not request.bare)
+    methods = request.methods or _methods_of(model, request.bare)
     ours = {method: partial(_our_map, model, Options.parse({"method": method})) for method in methods}
     results = {method: _score(method, cases, localize) for method, localize in ours.items()}
     summary = {method: {g: summarize(part) for g in GROUPS if (part := select(s, g))} for method, s in results.items()}
@@ -91,6 +91,11 @@ def validate(request: Request, directory: Path) -> str:
     (directory / "report.md").write_text(text)
     (directory / "summary.json").write_text(json.dumps(summary, indent=1))
     return text
+
+
+def _methods_of(model: Model, bare: bool) -> list[str]:
+    neural = ["kde", "flow"] if model.manifest.has_density else ["kde"]
+    return neural if bare else [*neural, "refined"]
 
 
 def _our_map(model: Model, options: Options, event: Event) -> Pixels:

@@ -26,19 +26,19 @@ _CARDS = {
     "log_bsn": ("LOGBSN", "Log Bayes factor, signal to noise"),
     "vcs_version": ("VCSVERS", "Software version"),
     "MOC": ("MOC", "A multi-order map"),
-    "METHOD": ("METHOD", "kde, flow or refined"),
+    "METHOD": ("METHOD", "How the map was made"),
     "FLAGS": ("FLAGS", "Cautions, separated by commas"),
     "NETAGREE": ("NETAGREE", "Share of network samples in the 90% region"),
 }
 
 
 def columns(sky_map: SkyMap) -> dict[str, np.ndarray]:
-    distance = sky_map.refinement.layers if sky_map.refinement else ()
+    distance = sky_map.distances.layers if sky_map.distances else ()
     return dict(zip(["UNIQ", *UNITS], [sky_map.pixels.uniq, sky_map.pixels.density, *distance], strict=False))
 
 
 def metadata(sky_map: SkyMap) -> dict[str, Any]:
-    refined = sky_map.refinement
+    distances, factors = sky_map.distances, sky_map.bayes_factors
     entries = {
         "objid": _printable(sky_map.event_id) if isinstance(sky_map.event_id, str) else sky_map.event_id,
         "instruments": set(sky_map.detectors),
@@ -47,10 +47,10 @@ def metadata(sky_map: SkyMap) -> dict[str, Any]:
         "creator": "skylocator",
         "origin": _printable(os.environ.get("SKYLOCATOR_ORIGIN", "skylocator")),
         "runtime": sky_map.runtime,
-        "distmean": refined and refined.distance_mean,
-        "diststd": refined and refined.distance_std,
-        "log_bci": refined and refined.log_bci,
-        "log_bsn": refined and refined.log_bsn,
+        "distmean": distances and distances.mean,
+        "diststd": distances and distances.std,
+        "log_bci": factors and factors.log_bci,
+        "log_bsn": factors and factors.log_bsn,
         "vcs_version": f"skylocator {__version__}",
         "MOC": True,
         "METHOD": sky_map.method,

@@ -9,15 +9,15 @@ from skylocator.sky.skymap import SkyMap
 
 def summarize(sky_map: SkyMap) -> Summary:
     ra, dec = to_angles(sky_map.pixels.peak())
-    refined = sky_map.refinement
+    distances = sky_map.distances
     return Summary(
         method=sky_map.method,
         ra=math.degrees(ra),
         dec=math.degrees(dec),
         area50=sky_map.pixels.area(0.5),
         area90=sky_map.pixels.area(0.9),
-        distance_mean=refined.distance_mean if refined else None,
-        distance_std=refined.distance_std if refined else None,
+        distance_mean=distances.mean if distances else None,
+        distance_std=distances.std if distances else None,
         agreement=sky_map.agreement,
         flags=list(sky_map.flags),
         timings=sky_map.timings,
@@ -30,8 +30,8 @@ def describe_map(sky_map: SkyMap) -> str:
         f"{summary.method}: peak at RA {summary.ra:.1f}, Dec {summary.dec:+.1f}",
         f"50% in {_figure(summary.area50)} and 90% in {_figure(summary.area90)} deg2",
     ]
-    if refined := sky_map.refinement:
-        parts.append(f"{_figure(refined.distance_mean)} +/- {_figure(refined.distance_std)} Mpc")
+    if distances := sky_map.distances:
+        parts.append(f"{_figure(distances.mean)} +/- {_figure(distances.std)} Mpc")
     return "; ".join([*parts, *summary.flags])
 
 

@@ -72,7 +72,8 @@ class CoincFile:
         triggers = [trigger for trigger in triggers if trigger.series or trigger.peak is not None] or triggers
         program = self._program(coinc, rows[0])
         factor = CALIBRATED_FACTOR if program.startswith("pycbc") else BAYESTAR_FACTOR
-        return Event(_read_template(rows), linear_peaks(triggers, conjugates(program)), coinc_event_id, factor)
+        peaks = linear_peaks(triggers, conjugates(program))
+        return Event(_read_template(rows), peaks, coinc_event_id, factor, taper=program.startswith("bayestar"))
 
     def list_ids(self) -> str:
         return ", ".join(map(str, self.ids[:5])) + (f" and {len(self.ids) - 5} more" if len(self.ids) > 5 else "")

@@ -1,4 +1,4 @@
-"""A real service on a loopback port, for the tests and the benchmarks."""
+"""A real service on a loopback port."""
 
 import os
 import socket

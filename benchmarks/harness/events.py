@@ -1,4 +1,4 @@
-"""Seeded events for the tests, and measures of maps."""
+"""Seeded events, and measures of maps."""
 
 import io
 from dataclasses import replace
@@ -11,7 +11,6 @@ from skylocator.network.model import load_model
 from skylocator.options import Options
 from skylocator.pipeline import make_sky_map
 from skylocator.sky import healpix
-from skylocator.sky.mesh import Mesh
 from skylocator.sky.skymap import Pixels
 from skylocator_training.curves import lal_curve
 from skylocator_training.simulator import simulate
@@ -38,10 +37,6 @@ def sky_map(event, **options):
     return make_sky_map(event, Options.parse(options), load_model())
 
 
-def refine(density, samples=()):
-    return Mesh(density).follow(np.array(samples, np.int64)).refine().leaves()
-
-
 def change(event, detector=None, **fields):
     """Replace fields in one trigger or in all. A callable is given the trigger."""
 
@@ -64,6 +59,11 @@ def delayed(event, detector, seconds):
         event, detector, time_ns=lambda t: t.time_ns + shift,
         series=lambda t: replace(t.series, epoch_ns=t.series.epoch_ns + shift),
     )  # fmt: skip
+
+
+def deafened(event, detector, ratio):
+    """Return the same series, with one detector's PSD saying that it is so many times less sensitive."""
+    return change(event, detector, psd=lambda t: replace(t.psd, values=t.psd.values * ratio**2))
 
 
 def holds(pixels, direction, probability=0.9):

@@ -1,0 +1,1 @@
+"""What the benchmarks and the tests share: seeded events, trigger files, and a server on a loopback port."""

@@ -1,0 +1,1 @@
+"""One module for each way to make a map. Each gives a `Localization`."""
