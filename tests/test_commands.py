@@ -22,7 +22,7 @@ def run(main, *arguments):
 
 
 def assert_drop_in_map(path, event, **options):
-    expected = sky_map(event, **BAYESTAR_DEFAULTS | options)
+    expected = sky_map(event, method="refined", **BAYESTAR_DEFAULTS | options)
     pixels, header = read_fits(path.read_bytes())
     assert overlap(pixels, expected.pixels) > 0.99
     assert header["DISTMEAN"] == pytest.approx(expected.distances.mean, rel=0.003)

@@ -130,7 +130,7 @@ def test_the_page_localizes_the_example_and_explains_a_bad_file(service, tmp_pat
         expect(page.locator("#map")).to_have_js_property("naturalWidth", 1100)
         with page.expect_download() as download:
             page.get_by_role("link", name="Download").click()
-        assert read_fits(Path(download.value.path()).read_bytes())[1]["METHOD"] == "refined"
+        assert read_fits(Path(download.value.path()).read_bytes())[1]["METHOD"] == "joint"
 
         (tmp_path / "bad.json").write_text('{"<b>bold</b>": 1}')
         page.locator("#files").set_input_files(tmp_path / "bad.json")

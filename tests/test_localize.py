@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from skylocator_training.validation.cases import simulated
 from skylocator_training.validation.scores import Score, overlap, summarize
 
 METHODS = ["kde", "flow", "refined"]
+refined_map = partial(sky_map, method="refined")
 
 
 @pytest.mark.parametrize(
@@ -47,17 +49,17 @@ def test_a_map_is_normalized_and_repeatable(event, method):
     assert overlap(first, reseeded) > 0.97
 
 
-def test_auto_refines_only_when_every_detector_has_a_sensitivity(event):
-    partial = change(event, "V1", psd=None)
-    assert (sky_map(event).method, sky_map(partial).method) == ("refined", "kde")
-    assert sky_map(partial, disable_detector=["v1"]).method == "refined"
+def test_auto_uses_the_likelihood_only_when_every_detector_has_a_sensitivity(event):
+    lacking = change(event, "V1", psd=None)
+    assert (sky_map(event).method, sky_map(lacking).method) == ("joint", "kde")
+    assert sky_map(lacking, disable_detector=["v1"]).method == "joint"
     with pytest.raises(InputError, match="psd or sigmasq for V1"):
-        sky_map(partial, method="refined")
+        sky_map(lacking, method="refined")
 
 
 def test_sigmasq_stands_in_for_a_psd(event):
     horizons = {detector.name: detector.horizon for detector in Observation.of(event).detectors}
-    ours, expected = sky_map(change(event, psd=None, sigmasq=lambda t: horizons[t.detector] ** 2)), sky_map(event)
+    ours, expected = sky_map(change(event, psd=None, sigmasq=lambda t: horizons[t.detector] ** 2)), refined_map(event)
     assert overlap(ours.pixels, expected.pixels) > 0.99
     assert ours.distances.mean == pytest.approx(expected.distances.mean, rel=0.002)
 
@@ -162,7 +164,7 @@ def test_the_network_agrees_with_the_likelihood(event):
 def test_outside_the_models_domain_only_the_likelihood_serves(arguments, cause):
     injection = inject(12, **arguments)
     result = sky_map(injection.event, agreement=True)
-    assert (result.method, result.agreement, result.flags) == ("refined", None, ())
+    assert (result.method, result.agreement, result.flags) == ("joint", None, ())
     assert holds(result.pixels, injection.direction, 0.999)
     with pytest.raises(InputError, match=f"domain: .*{cause}"):
         sky_map(injection.event, method="kde")
@@ -192,7 +194,7 @@ def test_a_very_loud_event_stops_at_order_11():
     [
         (0.95, 1.05, ()),
         (0.999, 1.001, ()),
-        (0, 5000, ()),
+        (0, 3000, ()),
         (2.5, 4, ("prior_excludes_source",)),
         (0, 0.1, ("prior_excludes_source",)),
     ],
@@ -215,4 +217,4 @@ threading.Thread(target=late).start()
 
 
 def test_a_thread_that_outlives_the_main_one_can_localize():
-    assert subprocess.check_output([sys.executable, "-c", THREAD_SCRIPT], text=True).strip() == "refined"
+    assert subprocess.check_output([sys.executable, "-c", THREAD_SCRIPT], text=True).strip() == "joint"

@@ -90,7 +90,7 @@ def test_the_token_guards_maps_and_stays_out_of_the_log(event):
         wait_for(lambda: '"G1"' in service.log.read_text())
         log = service.log.read_text()
     assert token not in log
-    assert json.loads(log.splitlines()[-1]).items() >= {"request_id": "G1", "status": 200, "method": "refined"}.items()
+    assert json.loads(log.splitlines()[-1]).items() >= {"request_id": "G1", "status": 200, "method": "joint"}.items()
 
 
 @pytest.mark.parametrize(

@@ -43,14 +43,18 @@ def path(event, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("method", ["kde", "flow", "refined"])
+@pytest.mark.parametrize("method", ["kde", "flow", "refined", "joint"])
 def test_the_file_is_valid_and_has_the_alert_columns_and_cards(event, method):
     with fits.open(io.BytesIO(render(sky_map(event, method=method), "fits"))) as hdus:
         hdus.verify("exception")
         header, columns = hdus[1].header, [(c.name, c.format, c.unit) for c in hdus[1].columns]
-    layers = [("DISTMU", "D", "Mpc"), ("DISTSIGMA", "D", "Mpc"), ("DISTNORM", "D", "Mpc-2")] * (method == "refined")
+    layers = [("DISTMU", "D", "Mpc"), ("DISTSIGMA", "D", "Mpc"), ("DISTNORM", "D", "Mpc-2")] * (
+        method in ("refined", "joint")
+    )
     assert columns == [("UNIQ", "K", None), ("PROBDENSITY", "D", "sr-1"), *layers]
-    extra = ["DISTMEAN", "DISTSTD", "LOGBCI", "LOGBSN"] * (method == "refined")
+    extra = ["DISTMEAN", "DISTSTD", "LOGBCI", "LOGBSN"] * (method in ("refined", "joint")) + ["NEFF"] * (
+        method == "joint"
+    )
     assert set(CARDS.split() + extra) <= set(header)
     assert (header["METHOD"], header["CREATOR"], header["INSTRUME"]) == (method, "skylocator", "H1,L1,V1")
 
@@ -122,7 +126,7 @@ def test_a_ligo_skymap_event_gets_bayestars_defaults_and_keywords(event):
     table = skylocator.localize(
         theirs, f_low=15, mcmc=False, chain_dump=None, min_distance=None, enable_snr_series=True
     )
-    expected = sky_map(event, f_low=15, rescale_loglikelihood=0.83)
+    expected = sky_map(event, method="refined", taper=True, f_low=15, rescale_loglikelihood=0.83)
     assert overlap(to_pixels(table), expected.pixels) > 0.995
     assert table.meta["distmean"] == pytest.approx(expected.distances.mean, rel=1e-3)
     assert "f_low=30.0" in skylocator.localize(theirs).meta["history"]

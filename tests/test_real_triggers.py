@@ -37,7 +37,7 @@ def localize(request, triggers, service, tmp_path):
 
 
 def test_gw170817(localize):
-    pixels, header = localize("spiir_GW170817.xml.gz")
+    pixels, header = localize("spiir_GW170817.xml.gz", method="refined")
     assert holds(pixels, NGC_4993)
     assert pixels.area(0.9) == pytest.approx(90, rel=0.1)
     assert (header["DISTMEAN"], header["DISTSTD"]) == pytest.approx((42, 8), abs=1)
@@ -58,7 +58,9 @@ def test_pycbc_events(localize, name, dec, areas, distance):
 
 
 def test_renamed_arrays_give_the_same_map(localize):
-    (first, header), (second, _) = (localize(f"spiir_mock_nsbh{end}.xml.gz") for end in ("", "_renamed_arrays"))
+    (first, header), (second, _) = (
+        localize(f"spiir_mock_nsbh{end}.xml.gz", method="refined") for end in ("", "_renamed_arrays")
+    )
     assert overlap(first, second) > 0.999
     assert (header["METHOD"], header["FLAGS"]) == ("refined", "")
 
@@ -85,7 +87,7 @@ def test_maxima_away_from_the_triggers_do_not_count(localize, triggers):
 )
 def test_three_dimensional_maps(localize, name, psd, flags):
     _, header = localize(name, psd)
-    assert (header["METHOD"], header["FLAGS"]) == ("refined", flags)
+    assert (header["METHOD"], header["FLAGS"]) == ("refined" if flags == "no_series" else "joint", flags)
     assert header["MOCORDER"] <= 11
 
 
@@ -114,7 +116,7 @@ def test_gw170817_under_other_distance_priors(localize):
         pytest.approx(1.15, abs=0.05),
         "",
     )
-    _, wide = localize("spiir_GW170817.xml.gz", max_distance=1e7)
+    _, wide = localize("spiir_GW170817.xml.gz", max_distance=1e7, method="refined")
     assert (wide["DISTMEAN"], wide["FLAGS"]) == (pytest.approx(42, abs=1), "")
     assert localize("spiir_GW170817.xml.gz", min_distance=100)[1]["FLAGS"] == "prior_excludes_source"
     assert localize("pycbc_GW170814.xml.gz", max_distance=60)[1]["FLAGS"] == "prior_excludes_source"
@@ -123,3 +125,17 @@ def test_gw170817_under_other_distance_priors(localize):
 def test_a_loud_trigger_in_an_insensitive_detector_leaves_the_others_pattern(localize):
     pixels, _ = localize("../faults/insensitive_L1.xml.gz", "../faults/insensitive_L1.psd.xml.gz")
     assert pixels.area(0.9) == pytest.approx(26_000, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "chirp_masses", "direction"),
+    [
+        ("spiir_GW170817", (1.1973, 1.1978), NGC_4993),
+        ("pycbc_GW150914", (30, 32), None),
+        ("pycbc_GW170814", (26, 28), None),
+    ],
+)
+def test_published_chirp_masses(triggers, name, chirp_masses, direction):
+    result = sky_map(read_event((triggers / f"{name}.xml.gz").read_bytes()))
+    assert chirp_masses[0] < np.median(result.source.samples()["chirp_mass"]) < chirp_masses[1]
+    assert direction is None or holds(result.pixels, direction)

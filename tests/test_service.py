@@ -28,7 +28,7 @@ from skylocator.network.model import load_model
 def test_each_body_gives_the_map_that_python_gives(service, event, encode, content_type):
     response = service.post(encode(event), {"Content-Type": content_type})
     assert (response.status_code, response.headers["content-type"]) == (200, "application/fits")
-    assert (response.headers["x-skylocator-method"], response.headers["x-skylocator-flags"]) == ("refined", "")
+    assert (response.headers["x-skylocator-method"], response.headers["x-skylocator-flags"]) == ("joint", "")
     assert "mesh;dur=" in response.headers["server-timing"]
     expected = sky_map(read_event(encode(event))).pixels
     np.testing.assert_allclose(read_fits(response.content)[0].density, expected.density, rtol=1e-3, atol=1e-9)
@@ -36,7 +36,7 @@ def test_each_body_gives_the_map_that_python_gives(service, event, encode, conte
 
 def test_a_form_carries_a_separate_psd(service, event):
     files = {"coinc": to_xml(event, psd=False), "psd": gzip.compress(document(psd_elements(event.triggers)))}
-    assert service.client.post("/localize", files=files).headers["x-skylocator-method"] == "refined"
+    assert service.client.post("/localize", files=files).headers["x-skylocator-method"] == "joint"
     assert service.client.post("/localize", files={"coinc": files["coinc"]}).headers["x-skylocator-method"] == "kde"
     for wrong in ({"psd": files["psd"]}, {"coinc": files["coinc"], "pds": files["psd"]}):
         response = service.client.post("/localize", files=wrong)
@@ -45,7 +45,7 @@ def test_a_form_carries_a_separate_psd(service, event):
 
 def test_options_and_formats(service, event):
     summary = service.post(to_json(event), format="json", disable_detector=["V1", "k1"], rescale_loglikelihood=1).json()
-    expected = sky_map(event, disable_detector=["V1"], rescale_loglikelihood=1)
+    expected = sky_map(read_event(to_json(event)), disable_detector=["V1"], rescale_loglikelihood=1)
     assert summary["area90"] == pytest.approx(expected.pixels.area(0.9), rel=0.01)
     assert summary["distance_mean"] == pytest.approx(expected.distances.mean, rel=0.001)
     assert summary["agreement"] == pytest.approx(expected.agreement, abs=0.01)

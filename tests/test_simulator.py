@@ -94,7 +94,7 @@ def test_arrival_times_match_lal():
 
 def test_directions_follow_the_volume_that_a_detector_sees():
     rng, tensors = np.random.default_rng(0), geometry("L1")[1][None]
-    drawn = np.array([simulator._draw_orientation(rng, tensors, np.ones(1))[0] for _ in range(2000)])
+    drawn = np.array([simulator.draw_orientation(rng, tensors, np.ones(1))[0] for _ in range(2000)])
     # The reference: sources spread evenly in a ball, kept if they pass an SNR threshold.
     sources = rng.standard_normal((300_000, 3))
     sources /= np.linalg.norm(sources, axis=1, keepdims=True)

@@ -11,11 +11,11 @@ from skylocator.errors import InputError, ModelError
 from skylocator.version import __version__
 
 if TYPE_CHECKING:
-    from skylocator.library import Event, Psd, SnrSeries, Template, Trigger, localize, read_event
+    from skylocator.library import Estimate, Event, Psd, SnrSeries, Template, Trigger, estimate, localize, read_event
 
 __all__ = [
-    "Event", "InputError", "ModelError", "Psd", "SnrSeries", "Template", "Trigger", "__version__", "localize",
-    "read_event",
+    "Estimate", "Event", "InputError", "ModelError", "Psd", "SnrSeries", "Template", "Trigger", "__version__",
+    "estimate", "localize", "read_event",
 ]  # fmt: skip
 
 

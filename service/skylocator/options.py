@@ -17,9 +17,9 @@ BAYESTAR_DEFAULTS: dict[str, Any] = {
     "taper": True,
 }
 
-Method = Literal["auto", "kde", "flow", "refined"]
+Method = Literal["auto", "kde", "flow", "refined", "joint"]
 METHODS: tuple[str, ...] = get_args(Method)[1:]
-Flag = Literal["inconsistent", "no_series", "prior_excludes_source"]
+Flag = Literal["inconsistent", "no_series", "prior_excludes_source", "no_masses"]
 Provider = Literal["auto", "cpu", "cuda"]
 DetectorName = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
 
@@ -27,8 +27,10 @@ DetectorName = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    method: Method = Field("auto", description="auto is refined when every detector has a sensitivity, otherwise kde")
-    samples: int = Field(5000, ge=100, le=100_000, description="draws from the network")
+    method: Method = Field(
+        "auto", description="auto is joint with series and PSDs, refined with sensitivities, and otherwise kde"
+    )
+    samples: int = Field(5000, ge=100, le=100_000, description="posterior samples, or draws from the network")
     bandwidth: float = Field(0.02, ge=0.001, le=0.5, description="the KDE's width in radians")
     seed: int = Field(0, ge=0, description="the same request and seed give the same pixels")
     rescale_loglikelihood: float | None = Field(
@@ -41,12 +43,21 @@ class Options(BaseModel):
     )
     prior_distance_power: int = Field(2, ge=-2, le=4, description="the prior goes as distance to this power")
     cosmology: bool = Field(False, description="make the prior uniform in comoving volume")
+    prior_chirp_mass_power: float = Field(
+        1, ge=-6, le=4, description="the prior goes as chirp mass to this power; 1 is uniform in the two masses"
+    )
+    min_mass: float | None = Field(
+        None, ge=0.05, le=1000, description="the prior's lightest body: 1, or less for a template near or below that"
+    )
+    min_mass_ratio: float | None = Field(
+        None, ge=0.005, le=0.95, description="the prior's least mass ratio: 0.05, or less for a template near or below"
+    )
     f_low: float | None = Field(None, ge=1, le=1000, description="low cut-off in Hz, in place of the template's")
     taper: bool | None = Field(
         None, description="fade the template in below f_low, as ligo.skymap does; on for bayestar-realize-coincs"
     )
     f_high_truncate: float = Field(0.95, gt=0, le=1, description="use each PSD up to this part of its top frequency")
-    waveform: str = Field("IMRPhenomD", description="the approximant; only whether it ends before the merger counts")
+    waveform: str = Field("IMRPhenomD", description="the pipeline's approximant")
     enable_snr_series: bool = Field(True, description="when false, use only each trigger's SNR, phase and time")
     agreement: bool = Field(False, description="also run the network, and report its agreement with the map")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from skylocator.data.detectors import geometry
 from skylocator.data.event import Event
 from skylocator.errors import InputError
-from skylocator.methods import neural, refined
+from skylocator.methods import joint, neural, refined
 from skylocator.network.model import Model
 from skylocator.options import BAYESTAR_FACTOR, Options
 from skylocator.signal.observation import Observation
@@ -19,7 +19,7 @@ def make_sky_map(event: Event, options: Options, model: Model, stopwatch: Stopwa
     observation = Observation.of(event, options)
     objection = model.manifest.domain.objection(observation)
     settled = {
-        "method": _choose_method(options, observation, model, objection),
+        "method": _choose_method(options, event, model, objection),
         "rescale_loglikelihood": options.rescale_loglikelihood or _default_factor(event),
         "f_low": event.template.f_low,
         "taper": event.taper,
@@ -30,6 +30,8 @@ def make_sky_map(event: Event, options: Options, model: Model, stopwatch: Stopwa
     is_neural, agreement = options.method in ("kde", "flow"), None
     if is_neural:
         found = neural.localize(observation, options, model, stopwatch)
+    elif options.method == "joint":
+        found = joint.localize(observation, options, stopwatch)
     else:
         found = refined.localize(observation, options, stopwatch)
     stopwatch.lap("finish")
@@ -44,8 +46,9 @@ def make_sky_map(event: Event, options: Options, model: Model, stopwatch: Stopwa
         distances=found.distances,
         bayes_factors=found.bayes_factors,
         flags=found.flags if event.has_series else (*found.flags, "no_series"),
+        source=found.source,
         agreement=agreement,
-        method=options.method,
+        method="refined" if "no_masses" in found.flags else options.method,
         event_id=event.event_id,
         detectors=tuple(sorted(detector.name for detector in observation.detectors)),
         gps_ns=observation.gps_ns,
@@ -69,12 +72,24 @@ def _default_factor(event: Event) -> float:
     return event.snr_factor if event.has_series else BAYESTAR_FACTOR
 
 
-def _choose_method(options: Options, observation: Observation, model: Model, objection: str | None) -> str:
-    lacking = sorted(detector.name for detector in observation.detectors if detector.horizon is None)
-    method = options.method if options.method != "auto" else "kde" if lacking else "refined"
-    if method == "refined" and lacking:
-        raise InputError(f"method refined needs a psd or sigmasq for {', '.join(lacking)}")
-    if method != "refined" and objection:
+def without_joint(options: Options, event: Event) -> Options:
+    """Return the options of a drop-in, for which `auto` stops at the map that BAYESTAR makes."""
+    is_known = all(trigger.has_sensitivity for trigger in _select(event, options).triggers)
+    return options.model_copy(update={"method": "refined"}) if options.method == "auto" and is_known else options
+
+
+def _choose_method(options: Options, event: Event, model: Model, objection: str | None) -> str:
+    triggers = sorted(event.triggers, key=lambda trigger: trigger.detector)
+    insensitive = ", ".join(trigger.detector for trigger in triggers if not trigger.has_sensitivity)
+    incomplete = ", ".join(trigger.detector for trigger in triggers if not (trigger.series and trigger.psd))
+    method = options.method
+    if method == "auto":
+        method = "kde" if insensitive else "refined" if incomplete else "joint"
+    if method == "joint" and incomplete:
+        raise InputError(f"method joint needs an SNR series and a psd for {incomplete}")
+    if method == "refined" and insensitive:
+        raise InputError(f"method refined needs a psd or sigmasq for {insensitive}")
+    if method in ("kde", "flow") and objection:
         remedy = "with a PSD for every detector, method refined has no such limit"
         raise InputError(f"the event is outside the model's domain: {objection}; {remedy}")
     if method == "flow" and not model.manifest.has_density:

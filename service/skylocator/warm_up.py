@@ -24,9 +24,10 @@ def warm_up(model: Model) -> None:
         options = Options.parse({"method": method, "rescale_loglikelihood": BAYESTAR_FACTOR})
         neural.localize(Observation.of(event), options, model, Stopwatch())
     for trial in (read_event(EXAMPLE_JSON.read_bytes()), _amplified(event.without(["V1"]))):
-        sky_map = make_sky_map(trial, Options(method="refined", agreement=True), model)
+        sky_map = make_sky_map(trial, Options(method="joint", agreement=True), model)
         render(sky_map, "json")
         render(sky_map, "fits")
+    render(make_sky_map(event, Options(method="joint", samples=100), model), "samples")
 
 
 def _amplified(event: Event) -> Event:

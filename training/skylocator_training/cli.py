@@ -6,12 +6,13 @@ import sys
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from pydantic import ValidationError
 
 from skylocator.errors import InputError, ModelError
 from skylocator.options import METHODS, describe
-from skylocator_training.config import Config
+from skylocator_training.config import Config, Effect
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -42,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     validate = commands.add_parser("validate", help="write a report of calibration and areas")
     validate.add_argument("-o", "--output", type=Path, required=True, help="the report's directory")
     validate.add_argument("--model", type=Path, help="by default, the shipped one")
-    validate.add_argument("--method", nargs="+", choices=METHODS, help="by default, all it has")
+    validate.add_argument("--method", nargs="+", choices=METHODS, help="by default, all but joint")
     validate.add_argument("--config", type=Path, help="a TOML file whose [population] is simulated")
     validate.add_argument("--events", type=int, default=200, help="simulated events of each source class")
     validate.add_argument("--seed", type=int, default=1)
@@ -53,6 +54,16 @@ def _parser() -> argparse.ArgumentParser:
     )  # fmt: skip
     validate.add_argument("--bayestar", type=int, default=0, metavar="N", help="also run BAYESTAR on N events")
     validate.add_argument("--clustered", type=int, default=0, metavar="N", help="also ligo.skymap's KDE on N events")
+    validate.add_argument(
+        "--effects",
+        nargs="+",
+        default=[],
+        choices=get_args(Effect),
+        help="what to put in the signals that the model lacks",
+    )
+    validate.add_argument(
+        "--rescale-loglikelihood", type=float, metavar="FACTOR", help="in place of each event's default"
+    )
     validate.set_defaults(run=_validate)
     return parser
 
@@ -102,5 +113,7 @@ def _validate(args: argparse.Namespace) -> None:
         args.injections,
         args.bayestar,
         args.clustered,
+        args.effects,
+        args.rescale_loglikelihood,
     )
     print(validate(request, args.output))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 Detector = Literal["H1", "L1", "V1", "K1", "I1"]
 Preset = Literal["broad", "bns", "nsbh", "bbh"]
 Architecture = Literal["ring", "paper", "mixture", "cvae"]
+Effect = Literal["precession", "higher_modes", "calibration"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 

@@ -6,6 +6,8 @@ transform of `a w exp(-2 pi i f t) + sqrt(w) n`, for a signal of complex amplitu
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,17 +31,87 @@ _PHASE_POWERS = np.array([0, 1, -5 / 3, -1, -2 / 3])
 
 @dataclass(frozen=True, eq=False)
 class Injection:
-    """A simulated event and its truth: an equatorial unit vector, a distance in Mpc, and the measured network SNR."""
+    """A simulated event and its truth: an equatorial unit vector, a distance in Mpc, and the measured network SNR.
+
+    Where they are known, it also has the source's masses and spins, its inclination, and its merger's GPS time.
+    """
 
     event: Event
     direction: Floats
     distance: float
     snr: float
+    source: Template | None = None
+    inclination: float | None = None
+    geocent_time: float | None = None
 
     def bare(self) -> "Injection":
         """Return the same event with no sensitivities."""
         triggers = tuple(replace(trigger, psd=None, sigmasq=None) for trigger in self.event.triggers)
         return replace(self, event=replace(self.event, triggers=triggers))
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """One template in some detectors' noise. Series last `duration` seconds, and are cut to `half_length`."""
+
+    template: Template
+    psds: dict[str, Psd]
+    sample_rate: int
+    spectra: list[Spectrum]
+    positions: Floats
+    tensors: Floats
+    half_length: float = 0.0
+    duration: int = 1
+
+    @classmethod
+    def of(cls, template: Template, psds: dict[str, Psd], sample_rate: int) -> Self:
+        waveform = Waveform.of(template)
+        positions, tensors = map(np.array, zip(*map(geometry, psds), strict=True))
+        return cls(
+            template, psds, sample_rate, [Spectrum.of(waveform, psd) for psd in psds.values()], positions, tensors
+        )
+
+    def lasting(self, rng: np.random.Generator, half_length: float | None, least_duration: int) -> Self:
+        """Fix the lengths. By default a series is as long as some pipeline's, and holds its peak."""
+        if half_length is None:
+            half_length = max(rng.choice(_HALF_LENGTHS), min(0.6 / min(s.bandwidth for s in self.spectra), 0.3))
+        return replace(self, half_length=half_length, duration=max(least_duration, math.ceil(2.5 * half_length)))
+
+    @property
+    def horizons(self) -> Floats:
+        return np.array([spectrum.horizon for spectrum in self.spectra])
+
+    @property
+    def frequencies(self) -> Floats:
+        return np.arange(self.duration * SAMPLE_RATE // 2) / self.duration
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.array([spectrum.on_grid(1 / self.duration, len(self.frequencies)) for spectrum in self.spectra])
+
+    def report(
+        self, rng: np.random.Generator, series: Complexes, direction: Floats, distance: float
+    ) -> tuple[Injection, int]:
+        """Cut the series round their peaks, for an Earth-fixed direction. Also return the GPS time of their start."""
+        start_ns, rate = int(rng.integers(1_100_000_000, 1_600_000_000)) * gpstime.SECOND, self.sample_rate
+        peaks, half = _find_peaks(series, self.positions, self.spectra, rate), round(self.half_length * rate)
+        triggers = []
+        for (name, psd), values, peak in zip(self.psds.items(), series, peaks, strict=True):
+            epoch_ns, time_ns = (start_ns + index * gpstime.SECOND // rate for index in (peak - half, peak))
+            cut = SnrSeries(epoch_ns, rate, values.take(np.arange(peak - half, peak + half + 1), mode="wrap"))
+            triggers.append(Trigger(name, cut, time_ns, complex(values[peak]), psd))
+        rotation = earth_to_sky(gpstime.sidereal_angle(start_ns + self.duration * gpstime.SECOND // 2))
+        measured = math.hypot(*(abs(values[peak]) for values, peak in zip(series, peaks, strict=True)))
+        return Injection(Event(self.template, tuple(triggers)), rotation @ direction, distance, measured), start_ns
+
+
+class Orientation(NamedTuple):
+    """An Earth-fixed direction, each detector's `F+ + i Fx` there, and its complex SNR at 1 Mpc."""
+
+    direction: Floats
+    cos_inclination: float
+    patterns: Complexes
+    amplitudes: Complexes
 
 
 def draw_injection(rng: np.random.Generator, population: Population) -> Injection:
@@ -70,39 +142,22 @@ def simulate(
     half_length: float | None = None,
 ) -> Injection:
     """Simulate a source of optimal network SNR `snr`, whose template loses the fraction `mismatch` of it."""
-    waveform = Waveform.of(template)
-    spectra = [Spectrum.of(waveform, psd) for psd in psds.values()]
-    positions, tensors = map(np.array, zip(*map(geometry, psds), strict=True))
-    direction, amplitudes = _draw_orientation(rng, tensors, np.array([spectrum.horizon for spectrum in spectra]))
+    search = Search.of(template, psds, sample_rate)
+    direction, _, _, amplitudes = draw_orientation(rng, search.tensors, search.horizons)
     distance = float(np.linalg.norm(amplitudes)) / snr
-
-    if half_length is None:
-        half_length = max(rng.choice(_HALF_LENGTHS), min(0.6 / min(s.bandwidth for s in spectra), 0.3))
-    duration = max(SEGMENT_SECONDS if strains else 1, math.ceil(2.5 * half_length))
-    frequencies = np.arange(duration * SAMPLE_RATE // 2) / duration
-    shares = np.array([spectrum.on_grid(1 / duration, len(frequencies)) for spectrum in spectra])
+    search = search.lasting(rng, half_length, SEGMENT_SECONDS if strains else 1)
+    frequencies, shares = search.frequencies, search.shares
     noise = rng.standard_normal((*shares.shape, 2)).view(complex)[..., 0]
     for row, name in enumerate(psds):
         if strains and name in strains:
-            chirp = np.angle(strain_at(template, np.maximum(frequencies, waveform.edges[0])))
+            chirp = np.angle(strain_at(template, np.maximum(frequencies, search.spectra[0].edges[0])))
             noise[row] = strains[name].draw(rng) * np.exp(-1j * chirp)
-    arrivals = duration / 2 + rng.random() / sample_rate - positions @ direction
+    arrivals = search.duration / 2 + rng.random() / sample_rate - search.positions @ direction
     phase_error = _draw_phase_error(rng, frequencies, np.abs(amplitudes) ** 2 @ shares, mismatch)
     series = snr_series(
-        shares, frequencies, amplitudes / distance, arrivals, phase_error, noise, duration * sample_rate
+        shares, frequencies, amplitudes / distance, arrivals, phase_error, noise, search.duration * sample_rate
     )
-
-    start_ns = int(rng.integers(1_100_000_000, 1_600_000_000)) * gpstime.SECOND
-    peaks = _find_peaks(series, positions, spectra, sample_rate)
-    half = round(half_length * sample_rate)
-    triggers = []
-    for (name, psd), values, peak in zip(psds.items(), series, peaks, strict=True):
-        epoch_ns, time_ns = (start_ns + index * gpstime.SECOND // sample_rate for index in (peak - half, peak))
-        cut = SnrSeries(epoch_ns, sample_rate, values.take(np.arange(peak - half, peak + half + 1), mode="wrap"))
-        triggers.append(Trigger(name, cut, time_ns, complex(values[peak]), psd))
-    rotation = earth_to_sky(gpstime.sidereal_angle(start_ns + duration * gpstime.SECOND // 2))
-    measured = math.hypot(*(abs(values[peak]) for values, peak in zip(series, peaks, strict=True)))
-    return Injection(Event(template, tuple(triggers)), rotation @ direction, distance, measured)
+    return search.report(rng, series, direction, distance)[0]
 
 
 def snr_series(
@@ -120,11 +175,8 @@ def snr_series(
     return np.fft.ifft(signal + np.sqrt(shares) * noise, length, norm="forward")
 
 
-def _draw_orientation(rng: np.random.Generator, tensors: Floats, horizons: Floats) -> tuple[Floats, Complexes]:
-    """Return an Earth-fixed direction, and each detector's complex SNR at 1 Mpc.
-
-    Sources fill space evenly, so at one SNR an orientation turns up in proportion to the volume that it is seen in.
-    """
+def draw_orientation(rng: np.random.Generator, tensors: Floats, horizons: Floats) -> Orientation:
+    """Sources fill space evenly, so at one SNR an orientation turns up in proportion to the volume it is seen in."""
     count = _ORIENTATIONS_PER_TRY
     while True:
         directions = rng.standard_normal((count, 3))
@@ -135,7 +187,8 @@ def _draw_orientation(rng: np.random.Generator, tensors: Floats, horizons: Float
         amplitudes = (1 + cosine**2) / 2 * response.real + 1j * cosine * response.imag
         seen = rng.random(count) < (np.linalg.norm(amplitudes, axis=1) / np.linalg.norm(horizons)) ** 3
         if seen.any():
-            return directions[seen.argmax()], amplitudes[seen.argmax()] * np.exp(2j * np.pi * rng.random())
+            row, phase = seen.argmax(), np.exp(2j * np.pi * rng.random())
+            return Orientation(directions[row], cosine[row, 0], response[row] / horizons, amplitudes[row] * phase)
 
 
 def _draw_phase_error(rng: np.random.Generator, frequencies: Floats, power: Floats, mismatch: float) -> Floats:

@@ -47,7 +47,7 @@ class Metrics:
             self.flags.labels(flag)
         for method in METHODS:
             self.duration.labels(method)
-            for stage in ("queue", "read", "prepare", "features", "network", "mesh", "finish", "write"):
+            for stage in ("queue", "read", "prepare", "features", "network", "sampler", "mesh", "finish", "write"):
                 self.stages.labels(method, stage)
 
     def count(self, status: int) -> None:

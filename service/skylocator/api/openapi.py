@@ -19,7 +19,10 @@ _PROBLEMS = {
     503: "The service is warming up or overloaded; see Retry-After",
 }
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    200: {"model": Summary, "content": {MEDIA_TYPES["fits"]: {"schema": _FILE}, MEDIA_TYPES["png"]: {"schema": _FILE}}},
+    200: {
+        "model": Summary,
+        "content": {media: {"schema": _FILE} for kind, media in MEDIA_TYPES.items() if kind != "json"},
+    },
     **{status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
 }
 

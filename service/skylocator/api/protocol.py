@@ -2,7 +2,12 @@
 
 from skylocator.errors import InputError, TooLargeError, UnreadableError
 
-MEDIA_TYPES = {"fits": "application/fits", "json": "application/json", "png": "image/png"}
+MEDIA_TYPES = {
+    "fits": "application/fits",
+    "json": "application/json",
+    "png": "image/png",
+    "samples": "application/x-hdf5",
+}
 
 
 def status_of(error: InputError) -> int:

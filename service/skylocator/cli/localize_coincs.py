@@ -147,11 +147,12 @@ def localize_to_fits(event: "Event", options: Options, model: Path | None) -> tu
     """Return an event's file, and what a user of BAYESTAR would not expect of it."""
     from skylocator.io.products.fits import to_fits
     from skylocator.network.model import load_model
-    from skylocator.pipeline import make_sky_map
+    from skylocator.pipeline import make_sky_map, without_joint
 
-    sky_map = make_sky_map(event, options, load_model(model))
+    sky_map = make_sky_map(event, without_joint(options, event), load_model(model))
     cautions = {
         "no single source fits its detectors": "inconsistent" in sky_map.flags,
+        "no masses were found to fit, so its map is the template's": "no_masses" in sky_map.flags,
         "a PSD is missing, so its map has no distance": options.method == "auto" and sky_map.distances is None,
         "the data rule out the range of its distance prior": "prior_excludes_source" in sky_map.flags,
     }

@@ -30,3 +30,7 @@ def _history() -> _History:
 def comoving_share(distances: Floats) -> Floats:
     """Return the comoving volume per unit of Euclidean volume, at luminosity distances in Mpc."""
     return np.asarray(np.interp(distances, _history().luminosity_distance, _history().comoving_share))
+
+
+def redshift(distances: Floats) -> Floats:
+    return np.asarray(np.interp(distances, _history().luminosity_distance, _history().redshift))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from skylocator.options import Options
 
 MAX_BODY_BYTES = 64 * 2**20
-Format = Literal["fits", "json", "png"]
+Format = Literal["fits", "json", "png", "samples"]
 Numbers = Annotated[list[float], Field(fail_fast=True)]
 GpsTime = Annotated[
     float | Annotated[str, Field(max_length=64)], Field(description="GPS seconds; a string keeps every digit")
@@ -51,7 +51,28 @@ class EventBody(_Strict):
 
 class Query(Options):
     coinc_event_id: int | None = Field(None, description="picks one event from a file of many")
-    format: Format = Field("fits", description="the map itself, a summary in JSON, or a picture")
+    format: Format = Field("fits", description="the map, a summary in JSON, a picture, or posterior samples in HDF5")
+
+
+class Interval(BaseModel):
+    """The 5, 50 and 95% points."""
+
+    low: float
+    median: float
+    high: float
+
+
+class Source(BaseModel):
+    chirp_mass: Interval = Field(description="detector frame, solar masses")
+    chirp_mass_source: Interval
+    mass_ratio: Interval
+    chi_eff: Interval
+    viewing_angle: Interval = Field(description="degrees, 0 to 90")
+    HasNS: float
+    HasRemnant: float
+    HasMassGap: float
+    HasSSM: float
+    effective_sample_size: float
 
 
 class Summary(BaseModel):
@@ -62,6 +83,7 @@ class Summary(BaseModel):
     area90: float
     distance_mean: float | None = Field(description="Mpc")
     distance_std: float | None
+    source: Source | None
     agreement: float | None = Field(description="the share of the network's samples in the map's 90% region")
     flags: list[str]
     timings: dict[str, float] = Field(description="seconds")

@@ -65,10 +65,9 @@ class CoherentLikelihood(Density[Marginals]):
 
 
 def _precision(observation: Observation, prior: DistancePrior) -> type[np.floating]:
-    """Return single precision, unless its rounding of 3e-7 could move a likelihood by a few percent."""
+    """Return double precision where single's rounding of 3e-7 could move a likelihood by a few percent."""
     assert observation.horizons is not None
-    is_loud = observation.network_snr > 300
     is_narrow = prior.minimum > 0.97 * prior.maximum
     # Where the sensitive detectors are blind, the rounding grows by the square of the ratio of sensitivities.
     is_lopsided = observation.snrs @ (observation.horizons.max() / observation.horizons) > 600
-    return np.float64 if is_loud or is_narrow or is_lopsided else np.float32
+    return np.float64 if is_narrow or is_lopsided else observation.precision

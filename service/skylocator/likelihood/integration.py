@@ -12,7 +12,7 @@ import numpy as np
 from skylocator.likelihood.distance import log_upper_limit
 from skylocator.likelihood.distance_table import SOFTENING, read_table
 from skylocator.likelihood.envelope import envelope
-from skylocator.likelihood.orientation import Box, bounding_box, box_of_one
+from skylocator.likelihood.orientation import Box, as_floats, bounding_box
 from skylocator.likelihood.prior import PriorTerms
 from skylocator.likelihood.projection import (
     BEST,
@@ -26,6 +26,7 @@ from skylocator.likelihood.projection import (
     live_blocks,
     new_workspace,
     scan_times,
+    stokes_at,
 )
 from skylocator.likelihood.quadrature import (
     MOST_INCLINATIONS,
@@ -56,6 +57,8 @@ _BLURRED = 100.0
 # The upper limit is some exp(6) too high. Below the first headroom a sum may be off by a half, and below the second
 # by a tenth.
 _ROUGH, _MODEST = 2.0, 8.0
+# Subdivision's estimates of its errors are cautious. At this tolerance its sum is good to about 1%.
+_TOLERANCE = 0.03
 
 
 class Model(NamedTuple):
@@ -136,7 +139,7 @@ def _integrate_lanes(model: Model, blocks: Integers, floor: float, work: Workspa
     headroom = limit - floor
     is_faint, is_rough = model.network_snr < _FAINT_SNR, simd.largest(headroom) < _ROUGH
 
-    level = _cut_level(view)
+    level = _cut_level(simd.maximum(view.face_on, view.face_off), view.best)
     time_level = (
         level - 2.0 if is_faint else view.best - 6.0 if is_rough else simd.maximum(level + 3.0, view.best - 15.0)
     )
@@ -175,9 +178,9 @@ def _scan(model: Model, blocks: Integers, work: Workspace) -> tuple[View, Lanes]
 
 
 @inlined
-def _cut_level(view: View) -> Lanes:
+def _cut_level(pole: Lanes, best: Lanes) -> Lanes:
     """Return the level below which orientations count for nothing, unless they form a second mode."""
-    return simd.maximum(simd.maximum(view.face_on, view.face_off), view.best - _PRIOR_PULL) - _DEPTH
+    return simd.maximum(pole, best - _PRIOR_PULL) - _DEPTH
 
 
 @inlined
@@ -265,7 +268,7 @@ def _subdivide_lanes(
     while lanes:
         lane = simd.lowest_bit(lanes)
         lanes &= lanes - 1
-        better, _ = subdivide(isolate(model, blocks, lane, work), floor, cells)
+        better, _ = subdivide(isolate(model, blocks, lane, work), floor, _TOLERANCE, cells)
         for row in range(3):
             results[row, lane] = better[row]
     return Integral(simd.load(results[0], 0), simd.load(results[1], 0), simd.load(results[2], 0))
@@ -273,13 +276,15 @@ def _subdivide_lanes(
 
 @subroutine
 def isolate(model: Model, blocks: Integers, lane: int, work: Workspace) -> Integrand:
-    """Return one lane's direction, with every time that either mode can need."""
+    """Return one lane's direction, with every time and orientation that it can need."""
     view, stokes = scan_times(model.detectors.snrs, blocks, lane, work), work.stokes[lane]
-    level = simd.largest(
-        _cut_level(View(view.dominant, view.subdominant, simd.like(stokes, view.best), view.face_on, view.face_off))
-    )
-    box = box_of_one(view, stokes, first_time_at(stokes, len(blocks), view.best), level)
-    # An end of the prior flattens the peak in time, so this goes twice as deep.
-    deepest = max(view.face_on, view.face_off, view.best - _GREATEST_PULL) - 2 * _DEPTH
+    pole = max(view.face_on, view.face_off)
+    level = _cut_level(simd.like(stokes, pole), view.best)
+    box = bounding_box(view, stokes_at(stokes, first_time_at(stokes, len(blocks), view.best)), level)
+    beyond_box = model.has_own_limits or _DEPTH < view.best - pole < _GREATEST_PULL
+    # An end of the prior flattens the peak in time, so that goes twice as deep.
+    deepest = max(pole, view.best - _GREATEST_PULL) - 2 * _DEPTH if beyond_box else simd.largest(level)
     times = work.times[: keep_times(stokes, len(blocks), deepest, work.times)]
-    return Integrand(view, box, stokes, times, model.prior, work.spare[0])
+    return Integrand(
+        view, as_floats(_reach_poles(box, view, level)), beyond_box, stokes, times, model.prior, work.spare[0]
+    )

@@ -13,9 +13,8 @@ in the plane of `(R / L) exp(i chi)`. Nodes that cover only that disc serve at a
 
 from typing import NamedTuple
 
-from skylocator.likelihood.projection import Stokes, View, stokes_at
+from skylocator.likelihood.projection import Stokes, View
 from skylocator.numerics import simd
-from skylocator.numerics.arrays import Floats
 from skylocator.numerics.compiled import inlined
 from skylocator.numerics.simd import Lanes, Number
 
@@ -87,9 +86,8 @@ def _reach(own: Lanes, other: Lanes, size: Lanes) -> Lanes:
 
 
 @inlined
-def box_of_one(view: View, stokes: Floats, time: int, level: float) -> Box:
-    """Return one direction's box at one time, as floats."""
-    box = bounding_box(view, stokes_at(stokes, time), simd.like(stokes, level))
+def as_floats(box: Box) -> Box:
+    """Return a box whose lanes are all one direction's."""
     largest = simd.largest
     return Box(largest(box.lowest), largest(box.highest), largest(box.cos), largest(box.sin), largest(box.half_width))
 

@@ -13,6 +13,7 @@ from skylocator.data.detectors import antenna_pattern, arrival_delay, wave_axes
 from skylocator.numerics import simd
 from skylocator.numerics.arrays import Floats, Integers
 from skylocator.numerics.compiled import inlined, kernel
+from skylocator.numerics.lagrange import cubic_weights
 from skylocator.numerics.simd import WIDTH, Lanes, Number
 from skylocator.signal.resampling import SnrTable
 
@@ -138,10 +139,7 @@ def _place_taps(delay: Lanes, k: int, snrs: SnrTable, responses: Floats) -> None
     oversampling, rows = float(snrs.samples.shape[1]), float(snrs.samples.shape[3])
     position = delay * (1 / snrs.fine_step) + (snrs.margin - 1.0)
     first = simd.floor(position)
-    # Lagrange's weights for four samples, at a fraction t of the way from the second to the third.
-    t = position - first
-    inner, outer = t * (t - 1.0), (t + 1.0) * (t - 2.0)
-    weights = inner * (2.0 - t) * (1 / 6), outer * (t - 1.0) * 0.5, outer * t * -0.5, inner * (t + 1.0) * (1 / 6)
+    weights = cubic_weights(position - first)
     for tap in range(4):
         row = simd.floor((first + (tap + 0.5)) * (1 / oversampling))
         phase = first + float(tap) - row * oversampling

@@ -23,8 +23,6 @@ from skylocator.numerics.simd import Lanes
 _NODES, _WEIGHTS = gauss_legendre(4)
 # Each lane's place in a cell, from 0 to 1, and its share of the cell. Lanes 4 apart differ in inclination.
 _IN_U, _IN_CHI, _SHARES = np.repeat(_NODES, 4), np.tile(_NODES, 4), np.outer(_WEIGHTS, _WEIGHTS).ravel()
-# Halving stops when no cell's likely error passes this share of the integral. The sum is then good to about 1%.
-_TOLERANCE = 0.03
 _MAX_CELLS = 400
 
 # A cell has its ranges of `u` and of `chi` (in turns from the box's centre), its integral, and its likely error.
@@ -38,10 +36,11 @@ CELL = np.dtype(
 
 
 class Integrand(NamedTuple):
-    """One direction's data, and the `times` that count. `box` holds its best orientations."""
+    """One direction's data, and the `times` that count. `box` holds its best orientations, and maybe all that do."""
 
     sight: View
     box: Box
+    beyond_box: bool
     stokes: Floats
     times: Integers
     prior: PriorTerms
@@ -106,6 +105,9 @@ def _integrate_cell(integrand: Integrand, cell: np.void) -> None:
     # A peak between or beyond the nodes rises above them by under a quarter of the roughness along each axis. The
     # rule's relative error is about 1% at a roughness of 5, and grows as its fourth power.
     hidden = (in_u + in_chi) / 4
+    if not integrand.beyond_box:
+        # The box is under five standard deviations each way, so no point of it is far above the nearest node.
+        hidden = min(hidden, 1.0)
     cell["log_error"] = top + hidden + math.log(share * min(max(in_u, in_chi, 0.1) / 16, 1.0) ** 4)
     cell["rougher_in_u"] = in_u > in_chi
 
@@ -121,14 +123,20 @@ def _roughness(logs: Floats, along: int, across: int) -> float:
 
 
 @subroutine
-def subdivide(integrand: Integrand, floor: float, cells: np.ndarray) -> tuple[Integral, int]:
-    """Return what `integrate_on_grid` does, and the number of cells used. An error below `exp(floor)` is ignored."""
+def subdivide(integrand: Integrand, floor: float, tolerance: float, cells: np.ndarray) -> tuple[Integral, int]:
+    """Return what `integrate_on_grid` does, and the number of cells used.
+
+    Halving stops when no cell's likely error passes both `exp(floor)` and the share `tolerance` of the integral.
+    """
     box, count = integrand.box, 0
-    lowest, highest = 1.0 * box.lowest, 1.0 * box.highest
+    # A box of no width still gets its cells.
+    lowest = min(1.0 * box.lowest, 1 - 1e-9)
+    highest = max(1.0 * box.highest, lowest + 1e-9)
     half = 1.0 * box.half_width
     for u, u_end in ((-1.0, lowest), (lowest, highest), (highest, 1.0)):
         for chi, chi_end in ((-0.5, -half), (-half, 0.0), (0.0, half), (half, 0.5)):
-            if u < u_end and chi < chi_end:
+            is_in_box = u == lowest and -half <= chi < half
+            if u < u_end and chi < chi_end and (is_in_box or integrand.beyond_box):
                 cell = cells[count]
                 cell["u"], cell["u_width"] = u, u_end - u
                 cell["chi"], cell["chi_width"] = chi, chi_end - chi
@@ -141,7 +149,7 @@ def subdivide(integrand: Integrand, floor: float, cells: np.ndarray) -> tuple[In
         for index in range(count):
             if cells[index]["log_error"] > worst["log_error"]:
                 worst = cells[index]
-        if worst["log_error"] < max(whole.log + math.log(_TOLERANCE), floor):
+        if worst["log_error"] < max(whole.log + math.log(tolerance), floor):
             break
         _halve(worst, cells[count])
         _integrate_cell(integrand, worst)

@@ -10,7 +10,15 @@ from functools import cache
 
 import numpy as np
 
-from skylocator.likelihood.orientation import Box, box_of_one, coherent_snr_squared, first_polarization, orient, turned
+from skylocator.likelihood.orientation import (
+    Box,
+    as_floats,
+    bounding_box,
+    coherent_snr_squared,
+    first_polarization,
+    orient,
+    turned,
+)
 from skylocator.likelihood.projection import (
     CIRCULAR,
     CROSS,
@@ -77,7 +85,7 @@ def _evaluate(detectors: Detectors, directions: Floats, is_faint: bool, table: F
             lowest_time = max(level - 2 if is_faint else level, min(best_snr_squared - _WORTH_A_TIME, level + 5))
             times = work.times[: keep_times(stokes, len(blocks), lowest_time, work.times)]
             polarizations = 2 if view.best < best_snr_squared - _SLIGHT else 3
-            box = box_of_one(view, stokes, time, level)
+            box = as_floats(bounding_box(view, stokes_at(stokes, time), simd.spread(level)))
             logs[start + lane], snr_squared = _integrate(view, box, polarizations, stokes, times, is_faint, table)
             if logs[start + lane] > best_log:
                 best_log, best_snr_squared = logs[start + lane], snr_squared

@@ -32,7 +32,10 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function that only kernels call, and that allocates nothing, into its callers."""
+    """Compile a function that only kernels call, and that allocates nothing, into its callers.
+
+    It counts no references to arrays, so it may return one only to another function like itself.
+    """
     return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 

@@ -1,13 +1,14 @@
 """One detector's SNR series, checked and put in one phase convention."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skylocator.data import gpstime
 from skylocator.data.detectors import geometry
 from skylocator.data.event import SnrSeries, Trigger
+from skylocator.data.psd import Psd
 from skylocator.errors import InputError
 from skylocator.numerics.arrays import Complexes
 from skylocator.signal.sensitivity import Spectrum, Waveform
@@ -32,19 +33,13 @@ class DetectorData:
     spectrum: Spectrum
     horizon: float | None
     trigger_time: float | None
+    psd: Psd | None
+    # The factor on the response at an arrival time that the series misses, where its SNR counts as 0.
+    response_when_unseen: float = 0.0
 
     @property
     def end(self) -> float:
         return self.start + (len(self.values) - 1) / self.sample_rate
-
-    @property
-    def response_when_unseen(self) -> float:
-        """The factor on the response of a detector whose series misses an arrival time, where its SNR counts as 0.
-
-        A series cut at a segment's edge says nothing of such times. One centred on its peak says that the SNR there
-        was lower, and the chance of that falls with a signal's SNR `a` roughly as `exp(-(a / 2)^2 / 2)`.
-        """
-        return 0.5 if abs(self.own_peak().time - (self.start + self.end) / 2) < 2 / self.sample_rate else 0.0
 
     def peak_near(self, time: float, reach: float) -> Peak | None:
         """Return the loudest sample within `reach` of `time`, or None if the series has none there."""
@@ -85,7 +80,11 @@ def read_detector(trigger: Trigger, waveform: Waveform, f_high_truncate: float, 
     horizon = spectrum.horizon if trigger.psd else math.sqrt(trigger.sigmasq) if trigger.sigmasq else None
     start = (series.epoch_ns - origin_ns) / gpstime.SECOND
     time = None if trigger.time_ns is None else (trigger.time_ns - origin_ns) / gpstime.SECOND
-    return DetectorData(trigger.detector, values, start, series.sample_rate, spectrum, horizon, time)
+    data = DetectorData(trigger.detector, values, start, series.sample_rate, spectrum, horizon, time, trigger.psd)
+    # A series cut at a segment's edge says nothing of other times. One centred on its peak says that the SNR there was
+    # lower, and the chance of that falls with a signal's SNR `a` roughly as exp(-(a / 2)^2 / 2).
+    is_centred = abs(data.own_peak().time - (data.start + data.end) / 2) < 2 / data.sample_rate
+    return replace(data, response_when_unseen=0.5) if is_centred else data
 
 
 def _imitate_series(trigger: Trigger, spectrum: Spectrum) -> SnrSeries:

@@ -1,6 +1,7 @@
 """An event made ready to localize: one time origin, one phase convention, and geometry in sky axes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -29,6 +30,7 @@ class Observation:
     """
 
     template: Template
+    waveform: Waveform
     origin_ns: int
     detectors: tuple[DetectorData, ...]
     peaks: tuple[Peak, ...]
@@ -47,7 +49,7 @@ class Observation:
             for detector in detectors
         ]
         ranks = sorted(range(len(peaks)), key=lambda k: -peaks[k].snr)
-        return cls(event.template, origin_ns, tuple(detectors[k] for k in ranks), tuple(peaks[k] for k in ranks))
+        return cls(event.template, shape, origin_ns, tuple(detectors[k] for k in ranks), tuple(peaks[k] for k in ranks))
 
     def alone(self, index: int) -> Self:
         """Return what one detector saw, over as long a window of time."""
@@ -55,6 +57,18 @@ class Observation:
         own = detector.own_peak()
         peak = own if detector.trigger_time is not None or own.snr > _ABOVE_NOISE else self.peaks[index]
         return replace(self, detectors=(detector,), peaks=(peak,), fixed_half_window=self.half_window)
+
+    def with_detectors(self, detectors: Sequence[DetectorData]) -> Self:
+        """Return the same event as another template saw it. Its times, geometry and peaks stay as they are."""
+        other = replace(self, detectors=tuple(detectors))
+        shared = ("snrs", "rotation", "positions", "tensors", "timing_weights", "half_window", "resolution")
+        vars(other).update({name: getattr(self, name) for name in shared})
+        return other
+
+    @property
+    def precision(self) -> type[np.floating]:
+        """Single precision rounds a squared SNR by 3e-7 of itself, which is 0.03 at an SNR of 300."""
+        return np.float64 if self.network_snr > 300 else np.float32
 
     @property
     def gps_ns(self) -> int:

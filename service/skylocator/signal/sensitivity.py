@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import lal
@@ -21,37 +22,59 @@ _STEPS = np.linspace(0, 1, 201)
 
 @dataclass(frozen=True, eq=False)
 class Waveform:
-    """The strain of a face-on template at 1 Mpc, at the centres of logarithmic bins between `edges` (Hz)."""
+    """A template of the approximant `name`, in a band of logarithmic bins between `edges` (Hz).
 
+    It reaches its full strength at the frequency `full`, which is the first edge unless it fades in.
+    """
+
+    template: Template
+    name: str
     edges: Floats
-    centres: Floats
-    strain: Complexes
+    full: float
 
     @classmethod
     def of(cls, template: Template, name: str = DEFAULTS.waveform, taper: bool = False) -> Self:
         total_mass = (template.mass1 + template.mass2) * lal.MTSUN_SI
         if name.endswith("-uberbank") and template.mass1 + template.mass2 < 4:
             name = "TaylorF2threePointFivePN"
-        # Only the amplitude matters here, and waveforms differ in it mainly by whether they reach the merger.
-        settings = lal.CreateDict()
-        if "Taylor" in name or name == "SPAtmplt":
-            if name.endswith("threePointFivePN"):
-                lalsimulation.SimInspiralWaveformParamsInsertPNAmplitudeOrder(settings, 7)
-            approximant, end = lalsimulation.TaylorF2, 1 / (6**1.5 * math.pi * total_mass)
-        else:
-            approximant, end = lalsimulation.IMRPhenomD, 0.199 / total_mass
+        end = 1 / (6**1.5 * math.pi * total_mass) if _is_inspiral(name) else 0.199 / total_mass
         low, high = template.f_low or DEFAULT_F_LOW, min(template.f_final or math.inf, end, _HIGHEST_FREQUENCY)
         if high < low + 1:
             raise InputError(
                 f"the template has no band: f_low is {low:g} Hz, and f_final or its masses end it at {high:g}"
             )
         start, full = _fade_in(template, low) if taper else (low, low)
-        edges = start * (high / start) ** _STEPS
-        centres = np.sqrt(edges[1:] * edges[:-1])
-        strain = strain_at(template, centres, approximant, settings)
-        if taper:
-            strain *= np.sin(np.pi / 2 * np.minimum((centres - start) / (full - start), 1)) ** 2
-        return cls(edges, centres, strain)
+        return cls(template, name, start * (high / start) ** _STEPS, full)
+
+    @cached_property
+    def centres(self) -> Floats:
+        return np.sqrt(self.edges[1:] * self.edges[:-1])
+
+    @cached_property
+    def strain(self) -> Complexes:
+        """The strain at the `centres`, for its amplitude. In that, waveforms differ mainly by reaching the merger."""
+        return self._at(self.centres, lalsimulation.IMRPhenomD)
+
+    def pipeline_strain(self, frequencies: Floats) -> Complexes:
+        """Return the strain with the pipeline's own phase. IMRPhenomXAS stands in for models that need data files."""
+        is_phenom_d = self.name.startswith(("IMRPhenomD", "IMRPhenomPv"))
+        return self._at(frequencies, lalsimulation.IMRPhenomD if is_phenom_d else lalsimulation.IMRPhenomXAS)
+
+    def _at(self, frequencies: Floats, with_merger: int) -> Complexes:
+        settings = lal.CreateDict()
+        if _is_inspiral(self.name) and self.name.endswith("threePointFivePN"):
+            lalsimulation.SimInspiralWaveformParamsInsertPNAmplitudeOrder(settings, 7)
+        approximant = lalsimulation.TaylorF2 if _is_inspiral(self.name) else with_merger
+        strain = strain_at(self.template, frequencies, approximant, settings)
+        if self.full > self.edges[0]:
+            strain *= (
+                np.sin(np.pi / 2 * np.clip((frequencies - self.edges[0]) / (self.full - self.edges[0]), 0, 1)) ** 2
+            )
+        return strain
+
+
+def _is_inspiral(name: str) -> bool:
+    return "Taylor" in name or name == "SPAtmplt"
 
 
 def _fade_in(template: Template, f_low: float) -> tuple[float, float]:

@@ -126,10 +126,15 @@ def resolve(density: Density[Values], grain: Grain = FOR_A_MAP, samples: Integer
     return Mesh(pixels["uniq"][leaves], type(values)(*columns))
 
 
+def floor_below(peak: float) -> float:
+    """Return the log density below which nothing need be exact, beside a peak."""
+    return float(peak - _BELOW_PEAK)
+
+
 def _first_floor(density: Density[Values], directions: Floats) -> float:
     """Pick directions by their rough values, but let only exact ones set the floor."""
     best = np.argsort(density(directions, math.inf)[0])[-_SCOUTS:]
-    return float(density(directions[best])[0].max() - _BELOW_PEAK)
+    return floor_below(density(directions[best])[0].max())
 
 
 @cache

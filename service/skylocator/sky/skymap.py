@@ -2,12 +2,14 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from skylocator.errors import InputError
 from skylocator.numerics.arrays import Floats, Integers
 from skylocator.options import Flag
 from skylocator.sky import healpix
@@ -89,6 +91,14 @@ class BayesFactors:
 
 
 @dataclass(frozen=True, eq=False)
+class SourcePosterior:
+    """`samples` gives a structured array. It draws them when first called, since a map alone needs none."""
+
+    samples: Callable[[], np.ndarray]
+    effective_size: float
+
+
+@dataclass(frozen=True, eq=False)
 class Localization:
     """What a method finds. Only the likelihood gives distances and Bayes factors."""
 
@@ -96,6 +106,7 @@ class Localization:
     distances: Distances | None = None
     bayes_factors: BayesFactors | None = None
     flags: tuple[Flag, ...] = ()
+    source: SourcePosterior | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -110,3 +121,14 @@ class SkyMap(Localization):
     history: tuple[str, ...]
     runtime: float
     timings: dict[str, float]
+
+    def require_source(self) -> SourcePosterior:
+        if self.source is not None:
+            return self.source
+        if "no_masses" in self.flags:
+            raise InputError(
+                "there are no samples: no masses and spins in the prior were found to fit; the map is valid"
+            )
+        raise InputError(
+            f"method {self.method} gives no samples; method joint does, from every detector's series and PSD"
+        )

@@ -2,18 +2,27 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from skylocator.data.detectors import to_directions
+from skylocator.data.event import Template
 from skylocator.errors import InputError
 from skylocator.io.triggers.catalogue import read_document, xml_catalogue
 from skylocator.io.triggers.ligolw import to_id, to_number
-from skylocator_training.config import Population
+from skylocator_training.config import Effect, Population
+from skylocator_training.mergers import draw_merger
 from skylocator_training.priors import source_class
 from skylocator_training.simulator import Injection, draw_injection
+
+_SOURCE_COLUMNS = ("mass1", "mass2", "spin1z", "spin2z", "inclination")
+
+
+def simulated_mergers(population: Population, effects: Collection[Effect], count: int, seed: int) -> list[Injection]:
+    rng = np.random.default_rng([seed, 5])
+    return [draw_merger(rng, population, effects) for _ in range(count)]
 
 
 def simulated(population: Population, per_class: int, seed: int) -> list[Injection]:
@@ -44,7 +53,10 @@ def found_injections(paths: Sequence[Path]) -> list[Injection]:
             event, truth = catalogue.read(key), truths[matches[key]]
             ra, dec, distance = (to_number(truth.get(name, ""), name) for name in ("longitude", "latitude", "distance"))
             snr = math.hypot(*(abs(trigger.peak or 0) for trigger in event.triggers))
-            cases.append(Injection(event, to_directions(ra, dec), distance, snr))
+            known = {name: to_number(truth[name], name) for name in _SOURCE_COLUMNS if name in truth}
+            inclination = known.pop("inclination", None)
+            source = Template(**known) if known.get("mass1") and known.get("mass2") else None
+            cases.append(Injection(event, to_directions(ra, dec), distance, snr, source, inclination))
     if not cases:
         raise InputError(f"{paths[0]} links no event to a sim_inspiral row; run the pipeline's injection finder first")
     return cases

@@ -1,11 +1,13 @@
 """P-P plots and histograms of areas."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from skylocator_training.validation.parameters import Placing, summarize_placings
 from skylocator_training.validation.scores import BANDS, CLASSES, Score, select, summarize
 
 Results = Mapping[str, Sequence[Score]]
@@ -46,4 +48,23 @@ def plot_areas(results: Results, path: Path) -> None:
             axes.set(xscale="log", title=f"{name}: {title} (deg²)")
         row[0].set_ylabel("share of events")
     rows[0, 0].legend(fontsize=8)
+    figure.savefig(path, dpi=90)
+
+
+def plot_parameters(placings: Mapping[str, Sequence[Placing]], path: Path) -> None:
+    """Draw a P-P plot for each parameter, on the band in which a true posterior's curve lies 95% of the time."""
+    figure = Figure(figsize=(11.4, 2.8 * math.ceil(len(placings) / 4)), layout="constrained")
+    grid, shares = (
+        figure.subplots(math.ceil(len(placings) / 4), 4, sharex=True, sharey=True).ravel(),
+        np.linspace(0, 1, 101),
+    )
+    for axes, (name, placed) in zip(grid, placings.items(), strict=False):
+        margin = 1.96 * np.sqrt(shares * (1 - shares) / len(placed))
+        axes.fill_between(shares, shares - margin, shares + margin, color="0.85")
+        axes.ecdf([placing.level for placing in placed])
+        axes.set(xlim=(0, 1), ylim=(0, 1), title=f"{name}: KS p = {summarize_placings(placed)['ks_p']:.2g}")
+    for axes in grid[len(placings) :]:
+        axes.remove()
+    figure.supxlabel("share of the samples below the true value")
+    figure.supylabel("share of sources")
     figure.savefig(path, dpi=90)

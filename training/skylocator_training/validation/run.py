@@ -3,7 +3,9 @@
 import json
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,36 +16,45 @@ from tqdm import tqdm
 from skylocator.data.event import Event
 from skylocator.errors import InputError
 from skylocator.network.model import Model, load_model
-from skylocator.options import Options
+from skylocator.options import METHODS, Options
 from skylocator.pipeline import make_sky_map
 from skylocator.signal.observation import Observation
 from skylocator.sky.skymap import Pixels
-from skylocator_training.config import Population
+from skylocator_training.config import Effect, Population
+from skylocator_training.mergers import PRIOR
 from skylocator_training.simulator import Injection
 from skylocator_training.validation import rivals
-from skylocator_training.validation.cases import found_injections, simulated
-from skylocator_training.validation.figures import plot_areas, plot_calibration
+from skylocator_training.validation.cases import found_injections, simulated, simulated_mergers
+from skylocator_training.validation.figures import plot_areas, plot_calibration, plot_parameters
+from skylocator_training.validation.parameters import place, summarize_placings
 from skylocator_training.validation.scores import GROUPS, Score, select, summarize
 
 _FACTORS = (1.0, 0.96, 0.92, 0.88, 0.83, 0.78, 0.72, 0.65)
 # The clustered KDE takes seconds even with this few samples, and longer with more.
 _CLUSTERED_SAMPLES = 1000
+_MERGER_PRIOR = {
+    "prior_chirp_mass_power": PRIOR.chirp_mass_power,
+    "min_mass": PRIOR.min_mass,
+    "min_mass_ratio": PRIOR.min_mass_ratio,
+}
 Summaries = Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
 class Request:
-    """By default: the shipped model, every method that it has, and the population that it was trained on."""
+    """With None: the shipped model, every method that it has, its own population, and each event's own factor."""
 
-    model: Path | None = None
-    methods: Sequence[str] | None = None
-    population: Population | None = None
-    events: int = 200
-    seed: int = 1
-    bare: bool = False
-    injections: Sequence[Path] | None = None
-    bayestar: int = 0
-    clustered: int = 0
+    model: Path | None
+    methods: Sequence[str] | None
+    population: Population | None
+    events: int
+    seed: int
+    bare: bool
+    injections: Sequence[Path] | None
+    bayestar: int
+    clustered: int
+    effects: Sequence[Effect]
+    factor: float | None
 
 
 def validate(request: Request, directory: Path) -> str:
@@ -53,14 +64,17 @@ def validate(request: Request, directory: Path) -> str:
     directory.mkdir(parents=True, exist_ok=True)
     model = load_model(request.model)
     population = request.population or Population.model_validate(model.manifest.config["population"])
-    full = (
-        found_injections(request.injections)
-        if request.injections
-        else simulated(population, request.events, request.seed)
-    )
-    cases = [case.bare() for case in full] if request.bare else full
     methods = request.methods or _methods_of(model, request.bare)
-    ours = {method: partial(_our_map, model, Options.parse({"method": method})) for method in methods}
+    if request.injections:
+        full = found_injections(request.injections)
+    elif request.effects or "joint" in methods:
+        full = simulated_mergers(population, request.effects, 3 * request.events, request.seed)
+    else:
+        full = simulated(population, request.events, request.seed)
+    cases = [case.bare() for case in full] if request.bare else full
+    shared = {"rescale_loglikelihood": request.factor} | ({} if request.injections else _MERGER_PRIOR)
+    options = {method: Options.parse(shared | {"method": method}) for method in METHODS}
+    ours = {method: partial(_our_map, model, options[method]) for method in methods}
     results = {method: _score(method, cases, localize) for method, localize in ours.items()}
     summary = {method: {g: summarize(part) for g in GROUPS if (part := select(s, g))} for method, s in results.items()}
     sections = [f"# Validation\n\nModel {model.sha256[:12]}, on {len(cases)} events. Areas are in square degrees."]
@@ -68,6 +82,11 @@ def validate(request: Request, directory: Path) -> str:
     plot_calibration(results, directory / "calibration.png")
     plot_areas(results, directory / "areas.png")
     sections.append("![P-P plots](calibration.png)\n\n![Areas](areas.png)")
+    if "joint" in methods:
+        summary["parameters"] = _place_parameters(model, options["joint"], cases, directory / "parameters.png")
+        sections.append(
+            f"## Parameters\n\n{_table('parameter', summary['parameters'])}\n\n![P-P plots](parameters.png)"
+        )
 
     logging.getLogger("BAYESTAR").setLevel(logging.ERROR)
     others: dict[str, tuple[Sequence[Injection], Callable[[Event], Pixels]]] = {
@@ -96,6 +115,23 @@ def validate(request: Request, directory: Path) -> str:
 def _methods_of(model: Model, bare: bool) -> list[str]:
     neural = ["kde", "flow"] if model.manifest.has_density else ["kde"]
     return neural if bare else [*neural, "refined"]
+
+
+def _place_parameters(
+    model: Model, options: Options, cases: Sequence[Injection], path: Path
+) -> dict[str, dict[str, float]]:
+    """Score the events that get samples. The table's counts show how many that is."""
+    placings = defaultdict(list)
+    for case in tqdm(cases, "samples", unit="event", leave=False, disable=None):
+        with suppress(InputError):
+            for name, placing in place(
+                case, make_sky_map(case.event, options, model).require_source().samples()
+            ).items():
+                placings[name].append(placing)
+    if not placings:
+        raise InputError("joint gave samples for no event")
+    plot_parameters(placings, path)
+    return {name: summarize_placings(placed) for name, placed in placings.items()}
 
 
 def _our_map(model: Model, options: Options, event: Event) -> Pixels:

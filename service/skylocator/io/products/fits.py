@@ -28,6 +28,7 @@ _CARDS = {
     "MOC": ("MOC", "A multi-order map"),
     "METHOD": ("METHOD", "How the map was made"),
     "FLAGS": ("FLAGS", "Cautions, separated by commas"),
+    "NEFF": ("NEFF", "Effective sample size of the masses and spins"),
     "NETAGREE": ("NETAGREE", "Share of network samples in the 90% region"),
 }
 
@@ -55,6 +56,7 @@ def metadata(sky_map: SkyMap) -> dict[str, Any]:
         "MOC": True,
         "METHOD": sky_map.method,
         "FLAGS": ",".join(sky_map.flags),
+        "NEFF": sky_map.source and round(sky_map.source.effective_size),
         "NETAGREE": sky_map.agreement,
         "history": [_printable(line) for line in sky_map.history],
     }

@@ -12,6 +12,10 @@ def render(sky_map: SkyMap, kind: Format) -> bytes:
         return to_fits(sky_map)
     if kind == "json":
         return summarize(sky_map).model_dump_json().encode()
+    if kind == "samples":
+        from skylocator.io.products.samples import to_hdf5  # h5py takes as long to import as ten maps
+
+        return to_hdf5(sky_map.require_source())
     try:
         from skylocator.io.products.plot import to_png  # matplotlib takes half a second to import
     except OSError:

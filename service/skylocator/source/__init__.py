@@ -1,0 +1,1 @@
+"""Masses and spins from one template's SNR series."""
