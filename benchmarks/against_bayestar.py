@@ -64,7 +64,9 @@ def main():
     print("| Event | Detectors | SNR | Overlap | 90% area | DISTMEAN | LOGBCI | LOGBSN |\n" + "|---" * 8 + "|")
     for name, event in events.items():
         fine = upsample(replace(event, event_id=name))
-        ours = make_sky_map(match_windows(fine), Options(rescale_loglikelihood=BAYESTAR_FACTOR), load_model())
+        ours = make_sky_map(
+            match_windows(fine), Options(method="refined", rescale_loglikelihood=BAYESTAR_FACTOR), load_model()
+        )
         table = run_bayestar(fine)
         theirs, meta = to_pixels(table), table.meta
         print(

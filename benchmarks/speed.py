@@ -17,9 +17,9 @@ from common import bayestar_times, fresh_events, heading, ms, row, timed, with_p
 from harness.coinc_writer import to_json, to_xml
 from harness.events import BBH, BNS, EARLY, inject
 from harness.servers import command, serve
+from skylocator.options import METHODS
 from skylocator.resources import EXAMPLE
 
-METHODS = ("refined", "kde", "flow")
 NETWORKS = ("L1", "H1 L1", "H1 L1 V1", "H1 L1 V1 K1", "H1 L1 V1 K1 I1")
 TEMPLATES = {
     "BNS": BNS,
@@ -49,6 +49,9 @@ def typical(service, events, wall, cpu):
         before = cpu_seconds(service)
         seconds = [post(service, body, method=method) for body in bodies[encoding]]
         report(f"HTTP, {encoding}, {method}", seconds, wall, cpu * len(events) / (cpu_seconds(service) - before))
+    before = cpu_seconds(service)
+    seconds = [post(service, body, format="samples") for body in bodies["JSON"]]
+    report("HTTP, JSON, joint, samples", seconds, wall, cpu * len(events) / (cpu_seconds(service) - before))
     for method in METHODS:
         before = time.process_time()
         seconds = [timed(skylocator.localize, event, method=method) for event in events]
@@ -60,13 +63,21 @@ def report(name, seconds, wall, per_cpu):
 
 
 def real_files(service, paths):
-    heading("Real files through HTTP", "File", "MB", "Median (ms)", "BAYESTAR (s)", "Times BAYESTAR")
+    heading("Real files through HTTP", "File", "MB", "BAYESTAR (s)", "refined (ms)", "Times", "joint (ms)", "Times")
     for path in paths:
         wall, _ = bayestar_times([skylocator.read_event(path)])
         packed = path.read_bytes()
         for name, body in ((path.stem, gzip.decompress(packed)), (path.name, packed)):
-            seconds = median(post(service, body) for _ in range(40))
-            row(name, f"{len(body) / 1e6:.1f}", ms(seconds), f"{wall:.1f}", round(wall / seconds))
+            one, joint = (median(post(service, body, method=m) for _ in range(20)) for m in ("refined", "joint"))
+            row(
+                name,
+                f"{len(body) / 1e6:.1f}",
+                f"{wall:.1f}",
+                ms(one),
+                round(wall / one),
+                ms(joint),
+                round(wall / joint),
+            )
 
 
 def grid(service, wall, seed):
@@ -82,13 +93,16 @@ def grid(service, wall, seed):
             http = median(post(service, body, method=method) for _ in range(3))
             python = median(timed(skylocator.localize, event, method=method) for _ in range(3))
             rows.append(((method, network, f"SNR {snr}", kind, f"{rate} Hz", encoding), http, python))
-    heading("The grid", "Cases with", "HTTP median (ms)", "HTTP slowest", "Python median", "Python slowest")
-    for axis in range(6):
-        for label in dict.fromkeys(labels[axis] for labels, *_ in rows):
-            http, python = zip(*(times for labels, *times in rows if labels[axis] == label), strict=True)
-            row(label, ms(median(http)), ms(max(http)), ms(median(python)), ms(max(python)))
-    labels, *times = max(rows, key=lambda entry: max(entry[1:]))
-    print(f"\nThe slowest of {2 * len(rows)} calls is {wall / max(times):.0f} times BAYESTAR: {', '.join(labels)}.")
+    heading(
+        "The grid", "Method", "HTTP median (ms)", "Python median", "Slowest (ms)", "Times BAYESTAR", "The slowest case"
+    )
+    for method in METHODS:
+        labels, http, python = zip(*(entry for entry in rows if entry[0][0] == method), strict=True)
+        slowest = int(np.argmax(np.maximum(http, python)))
+        worst = max(http[slowest], python[slowest])
+        row(
+            method, ms(median(http)), ms(median(python)), ms(worst), round(wall / worst), ", ".join(labels[slowest][1:])
+        )
 
 
 def scaling(service, seed):
@@ -138,7 +152,7 @@ def main():
     events = fresh_events(args.events, args.seed)
     wall, cpu = bayestar_times(events[: args.race])
     print(f"Seed {args.seed}. BAYESTAR takes {wall:.2f} s a map, and {cpu:.2f} CPU-seconds.")
-    skylocator.localize(events[0])
+    skylocator.localize(events[0], agreement=True)
     with serve() as service:
         typical(service, events, wall, cpu)
         scaling(service, args.seed)

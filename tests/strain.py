@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import lal
 import lalsimulation
 import numpy as np
+from scipy import optimize, special, stats
 
 from skylocator import Event, SnrSeries, Template, Trigger
 from skylocator_training.curves import lal_curve
@@ -57,42 +58,49 @@ class Strain:
         series = SnrSeries(START * 10**9 + round(times[0] * 1e9), RATE, self.filtered(strain, times)[0])
         return Event(Template(*template, f_low=F_LOW), (Trigger("L1", series, psd=self.psd),))
 
-    def log_posterior(self, mass1, mass2, spin1z, spin2z):
-        """Uniform in the masses and in volume. A loud source's distance integral is `horizon^3 exp(s^2 / 2) / s^5`."""
-        limits = np.where(np.array([mass1, mass2]) < 3, 0.05, 0.99)
-        sizes = np.abs([spin1z, spin2z]) / limits
-        if not (max(1, 0.05 * mass1) <= mass2 <= mass1 and sizes.max() < 1):
-            return -np.inf
+    def log_likelihood(self, mass1, mass2, spin1z, spin2z):
+        """Uniform in volume, a loud source's integral over distance is `horizon^3 exp(s^2 / 2) / s^5`."""
         whitened = waveform(mass1, mass2, spin1z, spin2z) * self.whitening
         horizon = np.linalg.norm(whitened)
         snr = np.abs(np.fft.ifft(self.data * whitened.conj(), 2 * RATE * DURATION, norm="forward")) / horizon
         snr = snr[snr > snr.max() - 2]
-        log_likelihood = np.logaddexp.reduce(snr**2 / 2 - 5 * np.log(snr)) + 3 * np.log(horizon)
-        return log_likelihood + np.log(-np.log(sizes) / limits).sum()
+        return np.logaddexp.reduce(snr**2 / 2 - 5 * np.log(snr)) + 3 * np.log(horizon)
 
-    def sample(self, steps, walkers=40):
-        """Return rows of chirp mass, mass ratio and chi_eff, by differential evolution from round the source."""
+    def sample(self, least_ratio):
+        """Return rows of chirp mass, mass ratio and chi_eff, for two black holes that are uniform in their masses.
 
-        def log_density(point):
-            chirp_mass, ratio, chi_eff, spin2z = point
-            if not 0 < ratio <= 1:
-                return -np.inf
-            mass1 = chirp_mass * (1 + ratio) ** 0.2 / ratio**0.6
-            jacobian = mass1**2 / chirp_mass * (1 + ratio)
-            return self.log_posterior(mass1, mass1 * ratio, chi_eff * (1 + ratio) - ratio * spin2z, spin2z) + np.log(
-                jacobian
-            )
+        Mass ratio and the second spin lie on a grid. At each crossing, the other two are drawn round their best fit.
+        """
+        rng, rows, logs = np.random.default_rng(0), [], []
+        mass1, mass2, spin1z, spin2z = self.source
+        truth = [(mass1 * mass2) ** 0.6 / (mass1 + mass2) ** 0.2, (mass1 * spin1z + mass2 * spin2z) / (mass1 + mass2)]
+        spins = np.quantile(0.99 * rng.random(10**6) * rng.uniform(-1, 1, 10**6), (np.arange(10) + 0.5) / 10)
+        for offset, spin in zip((rng.permutation(10) + 0.5) / 10, spins, strict=True):
+            best = truth
+            for ratio in 1 - (np.arange(20) + offset) / 20 * (1 - least_ratio):
 
-        rng, (mass1, mass2, spin1z, spin2z) = np.random.default_rng(0), self.source
-        chirp_mass = (mass1 * mass2) ** 0.6 / (mass1 + mass2) ** 0.2
-        centre = [chirp_mass, mass2 / mass1, (mass1 * spin1z + mass2 * spin2z) / (mass1 + mass2), spin2z]
-        points = centre + rng.standard_normal((walkers, 4)) * [1e-5 * chirp_mass**2, 0.01, 0.003, 0.01]
-        logs, chain = np.array([log_density(point) for point in points]), []
-        for _ in range(steps):
-            for walker in range(walkers):
-                first, second = points[(walker + 1 + rng.choice(walkers - 1, 2, replace=False)) % walkers]
-                trial = points[walker] + (first - second) * 10 ** rng.uniform(-0.7, 0)
-                if (log := log_density(trial)) - logs[walker] > np.log(rng.random()):
-                    points[walker], logs[walker] = trial, log
-            chain.append(points[:, :3].copy())
-        return np.concatenate(chain[steps // 3 :])
+                def binary(point, ratio=ratio, spin=spin):
+                    heavier = point[0] * (1 + ratio) ** 0.2 / ratio**0.6
+                    return heavier, heavier * ratio, np.clip(point[1] * (1 + ratio) - ratio * spin, -0.99, 0.99), spin
+
+                def misfit(point):
+                    return -self.log_likelihood(*binary(point))
+
+                steps = np.diag([2e-5 * truth[0] ** 2, 0.002])
+                simplex = best + np.vstack([[0, 0], 5 * steps])
+                options = {"initial_simplex": simplex, "xatol": 1e-3, "fatol": 0.01}
+                best = optimize.minimize(misfit, best, method="Nelder-Mead", options=options).x
+                bend = [
+                    [
+                        misfit(best + a + b) - misfit(best + a - b) - misfit(best - a + b) + misfit(best - a - b)
+                        for a in steps
+                    ]
+                    for b in steps
+                ]
+                proposal = stats.multivariate_t(best, steps @ np.linalg.inv(np.array(bend) / 4) @ steps, df=4, seed=rng)
+                for point in proposal.rvs(40):
+                    heavier, _, first_spin, _ = binary(point)
+                    prior = heavier**2 / point[0] * (1 + ratio) * -np.log(abs(first_spin) / 0.99)
+                    rows.append([point[0], ratio, point[1]])
+                    logs.append(np.log(prior + 1e-300) - misfit(point) - proposal.logpdf(point))
+        return rng.choice(rows, 20_000, p=special.softmax(logs))

@@ -43,9 +43,11 @@ def merger(source=BBH, snr=18, detectors="H1 L1 V1", mismatch=0.03, seed=0, **op
 )
 def test_matches_a_slow_sampler_on_the_whole_strain(source, template, samples):
     strain = Strain(source, 18, 1)
-    ours = skylocator.estimate(strain.event(template, samples), rescale_loglikelihood=1, samples=30_000).samples
-    for name, theirs in zip(("chirp_mass", "mass_ratio", "chi_eff"), strain.sample(1000).T, strict=True):
-        assert stats.ks_2samp(ours[name], theirs).statistic < 0.1
+    ours = skylocator.estimate(
+        strain.event(template, samples), rescale_loglikelihood=1, samples=30_000, min_mass_ratio=0.3
+    ).samples
+    for name, theirs in zip(("chirp_mass", "mass_ratio", "chi_eff"), strain.sample(0.3).T, strict=True):
+        assert stats.ks_2samp(ours[name], theirs).statistic < 0.08
 
 
 def test_intervals_and_regions_hold_their_share_of_sources():
@@ -149,6 +151,22 @@ def test_without_a_fit_the_map_is_the_refined_one_and_is_flagged(monkeypatch):
     monkeypatch.setattr(sampler, "_MOST_POINTS_PER_WANTED", 2)
     estimate = skylocator.estimate(merger(BNS, 100).event)
     assert (estimate.sky_map.meta["FLAGS"], estimate.samples, estimate.source) == ("no_masses", None, None)
+
+
+@pytest.mark.parametrize(("true", "stated"), [(12, 20), (20, 30), (30, 20)])
+@pytest.mark.parametrize("source", [BBH, Template(8, 5)])
+def test_a_wrong_low_cut_off_does_not_move_the_posterior(source, true, stated):
+    event = merger(replace(source, f_low=true), 25).event
+    right, wrong = sky_map(event), sky_map(event, f_low=stated)
+    assert overlap(right.pixels, wrong.pixels) > 0.9
+    expected, found = (result.source.samples()["chirp_mass"] for result in (right, wrong))
+    assert np.median(found) == pytest.approx(np.median(expected), abs=0.7 * expected.std())
+
+
+def test_detectors_on_different_grids_of_frequency_keep_their_phases():
+    event = merger(Template(8, 5), 25).event
+    later = change(event, "V1", psd=lambda t: replace(t.psd, f0=21, values=t.psd.values[21:]))
+    assert overlap(sky_map(later).pixels, sky_map(event).pixels) > 0.9
 
 
 def test_a_series_that_misses_the_event_says_nothing_of_the_masses():

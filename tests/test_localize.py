@@ -172,9 +172,9 @@ def test_outside_the_models_domain_only_the_likelihood_serves(arguments, cause):
 
 def test_f_final_and_f_low_set_the_distance():
     injection = inject(13, 25, template=EARLY, half_length=0.2)
-    distances = sky_map(injection.event).distances
+    distances = refined_map(injection.event).distances
     assert abs(distances.mean - injection.distance) < 3 * distances.std
-    assert sky_map(injection.event, f_low=30).distances.mean < 0.85 * distances.mean
+    assert refined_map(injection.event, f_low=30).distances.mean < 0.85 * distances.mean
 
 
 def test_the_distance_stays_inside_its_prior(event):

@@ -68,7 +68,7 @@ def test_an_inconsistent_trigger_is_flagged_everywhere(service, event):
         (b"", {}, 400, "empty"),
         (b"{}", {}, 422, "template"),
         (b'{"\\ud800": 1}', {}, 400, "JSON"),
-        (gzip.compress(bytes(2**24)) * 8, {}, 413, "64 MiB"),
+        (gzip.compress(mtime=0, data=bytes(2**24)) * 8, {}, 413, "64 MiB"),
         (None, {"methd": "kde"}, 422, "methd: unknown name"),
         (None, {"method": "mcmc"}, 422, "method"),
         (None, {"samples": 10**9}, 422, "samples"),

@@ -12,12 +12,14 @@ from scipy import stats
 from harness.coinc_writer import document, psd_elements
 from harness.events import BBH, inject
 from skylocator.data.detectors import antenna_patterns, geometry, to_angles
+from skylocator.data.event import Template
 from skylocator.errors import InputError
 from skylocator.signal.observation import Observation
 from skylocator.signal.sensitivity import Spectrum, Waveform
 from skylocator_training import simulator
 from skylocator_training.config import Population
 from skylocator_training.curves import DESIGN, lal_curve, read_curve
+from skylocator_training.mergers import simulate_merger
 from skylocator_training.priors import domain_of, source_class
 
 RATE, DURATION = 2048, 4
@@ -152,3 +154,16 @@ def test_noise_from_a_gwosc_file_has_unit_variance_and_its_psd(tmp_path):
     assert horizons[0] == pytest.approx(horizons[1], rel=0.03)
     drawn = simulator.draw_injection(rng, Population(detectors=["H1"], strain={"H1": [tmp_path / "strain.hdf5"]}))
     assert drawn.event.triggers[0].psd is real.psd
+
+
+@pytest.mark.parametrize("effect", ["precession", "higher_modes", "calibration"])
+def test_each_effect_leaves_signal_that_the_aligned_spin_template_misses(effect):
+    source, psds = Template(40, 6, 0.3, 0.1), {"L1": lal_curve(DESIGN)}
+
+    def found(effects):
+        cases = [simulate_merger(np.random.default_rng(seed), source, source, psds, 3000, effects) for seed in range(8)]
+        return np.array([case.snr for case in cases]) / 3000
+
+    plain = found([])
+    assert 0.95 < plain.min() <= plain.max() < 1.002
+    assert 0.003 < np.std(found([effect]) / plain) < 0.3

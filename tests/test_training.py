@@ -145,6 +145,26 @@ def test_validate_writes_a_report(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"report.md", "summary.json", "calibration.png", "areas.png"}
 
 
+def test_validate_draws_a_p_p_plot_for_every_parameter(tmp_path):
+    train(
+        "validate",
+        "-o",
+        tmp_path,
+        "--events",
+        4,
+        "--method",
+        "joint",
+        "--effects",
+        "precession",
+        "higher_modes",
+        "calibration",
+    )
+    parameters = json.loads((tmp_path / "summary.json").read_text())["parameters"]
+    assert {"chirp_mass", "spin_2z", "theta_jn", "luminosity_distance", "ra", "geocent_time"} < set(parameters)
+    assert parameters["chirp_mass"]["events"] == 12
+    assert (tmp_path / "parameters.png").exists()
+
+
 def test_validate_compares_with_ligo_skymap(tmp_path):
     (tmp_path / "config.toml").write_text('[population]\npreset = "bbh"\ndetectors = ["H1", "L1"]')
     train(

@@ -36,3 +36,7 @@ groups:
         expr: increase(skylocator_flagged_triggers_total{flag="inconsistent"}[10m]) > 0
         labels: {severity: info}
         annotations: {summary: No single source fits a trigger's detectors.}
+      - alert: SkylocatorNoMasses
+        expr: increase(skylocator_flagged_triggers_total{flag="no_masses"}[10m]) > 0
+        labels: {severity: info}
+        annotations: {summary: "No masses were found to fit a trigger, so it got its template's map."}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from skylocator.data.detectors import geometry
 from skylocator.data.event import Event
 from skylocator.errors import InputError
-from skylocator.methods import joint, neural, refined
+from skylocator.methods import neural, refined
 from skylocator.network.model import Model
 from skylocator.options import BAYESTAR_FACTOR, Options
 from skylocator.signal.observation import Observation
@@ -31,6 +31,8 @@ def make_sky_map(event: Event, options: Options, model: Model, stopwatch: Stopwa
     if is_neural:
         found = neural.localize(observation, options, model, stopwatch)
     elif options.method == "joint":
+        from skylocator.methods import joint  # its SciPy takes as long to import as thirty refined maps
+
         found = joint.localize(observation, options, stopwatch)
     else:
         found = refined.localize(observation, options, stopwatch)

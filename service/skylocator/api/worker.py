@@ -71,7 +71,7 @@ def main(descriptor: str, provider: str, path: str) -> None:
 
 
 def _answer_jobs(link: socket.socket, incoming: BinaryIO, model: Model) -> None:
-    rehearsal, counted = Job(EXAMPLE_JSON.read_bytes(), "", Query()), 0
+    rehearsal, counted = Job(EXAMPLE_JSON.read_bytes(), "", Query(method="refined")), 0
     while True:
         while not select.select([link], [], [], _REHEARSAL_SECONDS)[0]:
             answer(rehearsal, model)

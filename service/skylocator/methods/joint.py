@@ -16,31 +16,31 @@ from skylocator.signal.observation import Observation
 from skylocator.sky.layers import with_distances
 from skylocator.sky.mesh import resolve
 from skylocator.sky.skymap import Localization, SourcePosterior, Stopwatch
-from skylocator.source import representatives
+from skylocator.source.band import whiten
 from skylocator.source.coordinates import Coordinates
 from skylocator.source.likelihood import SourceLikelihood
 from skylocator.source.prior import Binaries, SourcePrior
 from skylocator.source.ratios import Nodes, Reference, Ridge
-from skylocator.source.refiltering import WhitenedSeries
+from skylocator.source.representatives import Representatives, choose
 from skylocator.source.sampler import Sampler, WeightedBinaries
 from skylocator.source.samples import TemplateMaps, draw_samples
+
+# A second try starts from this many times the points.
+_EFFORTS = (1, 10)
 
 
 @one_thread()
 def localize(observation: Observation, options: Options, stopwatch: Stopwatch) -> Localization:
     """Return the marginalized map and the source's posterior or, if that is not reached, the template's map."""
     rng, prior = np.random.default_rng(options.seed), refined.distance_prior(observation, options)
-    posterior = _sample(rng, observation, prior, options)
-    chosen = representatives.choose(rng, posterior) if posterior else None
     log_evidence = coherence.log_evidence(observation, prior, options.snr_factor)
+    sampled = _sample(rng, observation, prior, options, log_evidence)
     stopwatch.lap("sampler")
-    # A template that the prior rules out, such as a fast-spinning neutron star's, may fit far better than any binary.
-    # One that merely lies outside it gains a few units from the noise, and 1% of a loud signal from the model's errors.
-    least = log_evidence - 10 - 0.01 * observation.network_snr**2
-    if posterior is None or chosen is None or chosen.log_evidence.max() < least:
+    if sampled is None:
         found = refined.localize(observation, options, stopwatch)
         return replace(found, flags=(*found.flags, "no_masses"))
 
+    posterior, chosen = sampled
     observations = posterior.likelihood.observations(chosen.binaries)
     likelihoods = [CoherentLikelihood(each, prior, options.snr_factor) for each in observations]
     # The templates are samples of the posterior, so each of their maps counts the same.
@@ -57,10 +57,10 @@ def localize(observation: Observation, options: Options, stopwatch: Stopwatch) -
 
 
 def _sample(
-    rng: np.random.Generator, observation: Observation, prior: DistancePrior, options: Options
-) -> WeightedBinaries | None:
-    time, waveform = observation.peaks[0].time, observation.waveform
-    series = [WhitenedSeries.of(data, time, waveform, options.f_high_truncate) for data in observation.detectors]
+    rng: np.random.Generator, observation: Observation, prior: DistancePrior, options: Options, log_evidence: float
+) -> tuple[WeightedBinaries, Representatives] | None:
+    """Return a posterior that fits about as well as the template, whose evidence is given, or else None."""
+    observation, series = whiten(observation, options)
     nodes = Nodes.of(observation)
 
     def likelihood_near(anchors: Binaries) -> SourceLikelihood:
@@ -68,4 +68,12 @@ def _sample(
 
     start = Binaries.of(observation.template)
     coordinates = Coordinates(Ridge.of(Reference.of(nodes, start)), SourcePrior.of(observation.template, options))
-    return Sampler(rng, coordinates, likelihood_near).sample(start, options.samples)
+    # A template just outside the prior can gain this much, from the noise and from a tenth of a precessing signal. One
+    # that gains more, such as a fast-spinning neutron star's, shows that the source is not in the prior.
+    least = log_evidence - 15 - 0.05 * observation.network_snr**2
+    for effort in _EFFORTS:
+        if posterior := Sampler(rng, coordinates, likelihood_near).sample(start, options.samples, effort):
+            chosen = choose(rng, posterior)
+            if chosen.log_evidence.max() > least:
+                return posterior, chosen
+    return None

@@ -15,7 +15,7 @@ from skylocator.errors import InputError
 from skylocator.numerics.arrays import Floats
 from skylocator.options import DEFAULTS, Options
 from skylocator.signal.detector_data import DetectorData, Peak, read_detector
-from skylocator.signal.sensitivity import Waveform
+from skylocator.signal.sensitivity import Spectrum, Waveform
 
 _TIMING_SLACK = 0.005
 # Gaussian noise passes this SNR once in 30,000 series of 0.2 s.
@@ -64,6 +64,17 @@ class Observation:
         shared = ("snrs", "rotation", "positions", "tensors", "timing_weights", "half_window", "resolution")
         vars(other).update({name: getattr(self, name) for name in shared})
         return other
+
+    def with_f_low(self, f_low: float, options: Options) -> Self:
+        """Return the same event with a template that starts sharply at another frequency."""
+        template = replace(self.template, f_low=f_low)
+        waveform = Waveform.of(template, options.waveform)
+        spectra = [Spectrum.of(waveform, detector.psd, options.f_high_truncate) for detector in self.detectors]
+        pairs = zip(self.detectors, spectra, strict=True)
+        detectors = tuple(
+            replace(detector, spectrum=spectrum, horizon=spectrum.horizon) for detector, spectrum in pairs
+        )
+        return replace(self, template=template, waveform=waveform, detectors=detectors)
 
     @property
     def precision(self) -> type[np.floating]:

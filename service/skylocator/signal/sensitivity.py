@@ -65,7 +65,7 @@ class Waveform:
         if _is_inspiral(self.name) and self.name.endswith("threePointFivePN"):
             lalsimulation.SimInspiralWaveformParamsInsertPNAmplitudeOrder(settings, 7)
         approximant = lalsimulation.TaylorF2 if _is_inspiral(self.name) else with_merger
-        strain = strain_at(self.template, frequencies, approximant, settings)
+        strain = strain_at(self.template, frequencies, approximant, settings, self.full)
         if self.full > self.edges[0]:
             strain *= (
                 np.sin(np.pi / 2 * np.clip((frequencies - self.edges[0]) / (self.full - self.edges[0]), 0, 1)) ** 2
@@ -89,16 +89,23 @@ def _fade_in(template: Template, f_low: float) -> tuple[float, float]:
 
 
 def strain_at(
-    template: Template, frequencies: Floats, approximant: int = lalsimulation.IMRPhenomD, settings: object = None
+    template: Template,
+    frequencies: Floats,
+    approximant: int = lalsimulation.IMRPhenomD,
+    settings: object = None,
+    f_ref: float | None = None,
 ) -> Complexes:
-    """Return the plus polarization of a face-on template at 1 Mpc, in 1/Hz."""
+    """Return the plus polarization of a face-on template at 1 Mpc, in 1/Hz.
+
+    Its phase is set at `f_ref`, by default the first frequency. Detectors whose phases are compared must share one.
+    """
     sequence = lal.CreateREAL8Vector(len(frequencies))
     sequence.data = frequencies
     masses = template.mass1 * lal.MSUN_SI, template.mass2 * lal.MSUN_SI
     spins = 0, 0, template.spin1z, 0, 0, template.spin2z
     try:
         plus, _ = lalsimulation.SimInspiralChooseFDWaveformSequence(
-            0, *masses, *spins, frequencies[0], 1e6 * lal.PC_SI, 0, settings, approximant, sequence
+            0, *masses, *spins, f_ref or frequencies[0], 1e6 * lal.PC_SI, 0, settings, approximant, sequence
         )
     except RuntimeError as error:
         raise InputError(f"no waveform has mass1 {template.mass1:g} and mass2 {template.mass2:g}") from error

@@ -4,11 +4,13 @@ The alert averages over the equations of state of Legred et al. 2021, Phys. Rev.
 that matter are independent, with that paper's medians and 90% ranges, and a star's radius does not vary with its mass.
 """
 
+import math
+
 import lal
 import numpy as np
-from scipy.special import ndtr
 
 from skylocator.numerics.arrays import Floats
+from skylocator.numerics.compiled import kernel
 
 # The 5, 50 and 95% points of the heaviest neutron star's mass, in solar masses, and of a star's radius, in metres.
 _MAXIMUM_MASS = (2.00, 2.21, 2.52)
@@ -18,7 +20,7 @@ _MASS_GAP = (3.0, 5.0)
 
 
 def classify(samples: np.ndarray) -> dict[str, float]:
-    heavier, lighter = samples["mass_1_source"], samples["mass_2_source"]
+    heavier, lighter = samples["mass_1_source"].copy(), samples["mass_2_source"].copy()
     heavier_is_star, lighter_is_star = _chance_above(_MAXIMUM_MASS, heavier), _chance_above(_MAXIMUM_MASS, lighter)
     # Two neutron stars always leave matter behind, and so does one with a sub-solar companion.
     disrupted = _chance_above(_RADIUS, _disrupted_radius(heavier, lighter, samples["spin_1z"]))
@@ -33,11 +35,15 @@ def classify(samples: np.ndarray) -> dict[str, float]:
     }
 
 
+@kernel
 def _chance_above(points: tuple[float, float, float], values: Floats) -> Floats:
     """Return the chance that a quantity passes some values, if it is Gaussian on each side of its median."""
-    low, median, high = points
-    # A Gaussian's 95% point is 1.645 standard deviations.
-    return np.asarray(ndtr(1.645 * (median - values) / np.where(values < median, median - low, high - median)))
+    (low, median, high), chances = points, np.empty(len(values))
+    for i, value in enumerate(values):
+        # A Gaussian's 95% point is 1.645 standard deviations.
+        deviations = 1.645 * (value - median) / (median - low if value < median else high - median)
+        chances[i] = math.erfc(deviations / math.sqrt(2)) / 2
+    return chances
 
 
 def _disrupted_radius(black_hole: Floats, star: Floats, spin: Floats) -> Floats:

@@ -12,12 +12,14 @@ import math
 import numpy as np
 
 from skylocator.numerics.arrays import Floats, Integers
+from skylocator.numerics.gaussians import Gaussians
 from skylocator.source.prior import (
     HEAVIEST_NEUTRON_STAR,
     NEUTRON_STAR_SPIN,
     Binaries,
     SourcePrior,
     draw_spins,
+    largest_spin,
     spin_density,
 )
 from skylocator.source.ratios import Ridge
@@ -64,6 +66,16 @@ class Coordinates:
         )
         chi_eff = (spin1 + np.exp(log_ratio) * spin2) / (1 + np.exp(log_ratio))
         return np.column_stack([rng.logistic(0, self._scale, count), log_ratio, chi_eff, spin2])
+
+    def round_the_template(self, rng: np.random.Generator) -> Gaussians:
+        """Return a proposal round the allowed point nearest the template, whose mode may be too small to be drawn."""
+        start = self._ridge.reference.binary
+        largest = float(largest_spin(start.mass2)[0])
+        log_ratio = max(math.log(start.mass_ratio[0]), self._least_log_ratio)
+        centre = [0, log_ratio, start.chi_eff[0], np.clip(start.spin2[0], -largest / 2, largest / 2)]
+        # These are about the widths of a bank's cell.
+        points = rng.normal(centre, [self._scale / 2, 0.15, 0.04, largest / 3], (50, len(centre)))
+        return Gaussians.fit(rng, points, np.ones(len(points)))
 
     def density(self, points: Floats) -> Floats:
         """Return the first guess's density, at points that the prior allows."""

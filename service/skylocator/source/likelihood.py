@@ -86,7 +86,10 @@ class SourceLikelihood:
     ) -> None:
         self._observation, self._prior, self._factor = observation, prior, factor
         self._reference = Reference.of(nodes, anchors.take([0]))
-        strains = [strain_at(anchors.template(), one.frequencies, SIGNAL_MODEL) for one in series]
+        strains = [
+            strain_at(anchors.template(), one.frequencies, SIGNAL_MODEL, f_ref=observation.waveform.full)
+            for one in series
+        ]
         self._delay = -_lag_behind_template(series[0], strains[0])
         self._refilters = [
             Refilter(one, strain * np.exp(-2j * np.pi * one.frequencies * self._delay), nodes.frequencies)

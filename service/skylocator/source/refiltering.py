@@ -39,7 +39,7 @@ class WhitenedSeries:
     """A stretch of one detector's series, at `times` from the observation's origin, ready to be filtered again.
 
     `template` is `conj(h0) / S` over the template's sigma at the `frequencies`, `cholesky` the lower factor of `C`, and
-    `solved` the transform of `C^-1 z` for times counted from `centre`.
+    `solved` the transform of `C^-1 z` for times counted from `centre`. `log_likelihood` is that of `z` as noise.
     """
 
     data: DetectorData
@@ -49,6 +49,7 @@ class WhitenedSeries:
     template: Complexes
     cholesky: Complexes
     solved: Complexes
+    log_likelihood: float
 
     @classmethod
     def of(cls, data: DetectorData, centre: float, waveform: Waveform, f_high_truncate: float) -> Self:
@@ -77,10 +78,12 @@ class WhitenedSeries:
         autocorrelation = np.fft.ifft(power / power.sum(), norm="forward")[: len(rows)]
         autocorrelation[0] += WHITE_FLOOR
         cholesky = linalg.cholesky(linalg.toeplitz(autocorrelation), lower=True, overwrite_a=True, check_finite=False)
-        solved = np.fft.fft(linalg.cho_solve((cholesky, True), data.values[rows], check_finite=False), count)[band]
+        solved = linalg.cho_solve((cholesky, True), data.values[rows], check_finite=False)
+        log_likelihood = -np.vdot(data.values[rows], solved).real / 2 - 2 * np.log(cholesky.diagonal().real).sum()
+        solved = np.fft.fft(solved, count)[band]
         solved *= np.exp(-2j * np.pi * frequencies[band] * (times[0] - centre))
         template = weights[band] * strain.conj() / math.sqrt(power.sum())
-        return cls(data, centre, times, frequencies[band], template, cholesky, solved)
+        return cls(data, centre, times, frequencies[band], template, cholesky, solved, log_likelihood)
 
     def to_times(self, spectrum: Complexes, oversampling: int) -> tuple[Complexes, float]:
         """Return one period of a spectrum's transform, from a lag of zero, and its sample rate."""

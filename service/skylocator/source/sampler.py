@@ -21,7 +21,7 @@ from skylocator.source.coordinates import Coordinates
 from skylocator.source.likelihood import Fits, SourceLikelihood
 from skylocator.source.prior import Binaries
 
-_FIRST_BATCH, _BATCH = 1200, 700
+_FIRST_BATCH, _ROUND_THE_TEMPLATE, _BATCH = 1100, 200, 700
 # A proposal is fitted to at least this many effective points, and the last one to at least this many.
 _POINTS_TO_FIT, _POINTS_TO_FINISH = 120, 200
 # An effective sample of this size gives a 5% point to 0.8% of the probability.
@@ -135,12 +135,13 @@ class Sampler:
         self._proposals: list[Proposal] = []
         self._drawn = self._references = 0
 
-    def sample(self, start: Binaries, rows: int) -> WeightedBinaries | None:
-        """Return a posterior that can fill so many rows, or None if it was not reached."""
+    def sample(self, start: Binaries, rows: int, effort: int) -> WeightedBinaries | None:
+        """Return a posterior that can fill so many rows, or None. `effort` multiplies the first batch."""
         wanted = max(_WANTED, rows / 8)
         budget, count = _MOST_POINTS_PER_WANTED * wanted, 2.5 * wanted
         points = _Points(self._rng, self._coordinates, self._likelihood_near(start))
-        self._add(points, {self._coordinates: _FIRST_BATCH})
+        near = self._coordinates.round_the_template(self._rng)
+        self._add(points, {self._coordinates: effort * _FIRST_BATCH, near: effort * _ROUND_THE_TEMPLATE})
         best = None
         while self._drawn < budget and self._adapt(points, budget):
             points = _Points(self._rng, self._coordinates, points.likelihood)
