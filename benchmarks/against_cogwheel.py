@@ -58,6 +58,7 @@ def cpu_seconds(event):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("python", help="the interpreter of an environment with cogwheel")
+    parser.add_argument("--events", type=int, default=len(SOURCES), help="each takes cogwheel several minutes")
     args = parser.parse_args()
     heading(
         "Against cogwheel",
@@ -67,7 +68,7 @@ def main():
         "Ratio",
         *(f"Gap in {name}" for name in PARAMETERS),
     )
-    for seed, source in enumerate(SOURCES):
+    for seed, source in enumerate(SOURCES[: args.events]):
         with tempfile.TemporaryDirectory() as directory:
             command = [args.python, Path(__file__).with_name("run_cogwheel.py"), directory, json.dumps([seed, *source])]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"OMP_NUM_THREADS": "1"})

@@ -10,7 +10,7 @@ import numpy as np
 from skylocator.data.psd import Psd
 from skylocator.numerics.cores import usable_cores
 from skylocator_training.config import Population
-from skylocator_training.validation.cases import simulated
+from skylocator_training.validation.cases import simulated_mergers
 from skylocator_training.validation.rivals import run_bayestar
 
 
@@ -32,9 +32,8 @@ def with_psd_step(event, step=0.25):
 
 def fresh_events(count, seed):
     """Return events like a search's: every source class and set of detectors, with network SNR 9 to 40."""
-    population = Population(snr=(9, 40), snr_slope=2, early_warning_share=0)
-    events = [with_psd_step(case.event) for case in simulated(population, -(-count // 3), seed)]
-    return [replace(event, template=replace(event.template, f_low=25)) for event in events[:count]]
+    cases = simulated_mergers(Population(snr=(9, 40), snr_slope=2), [], count, seed)
+    return [with_psd_step(case.event) for case in cases]
 
 
 def bayestar_times(events):

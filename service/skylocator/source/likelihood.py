@@ -36,7 +36,7 @@ _SETS, _MORE_SETS = 32, 96
 _WIDER = 1.3
 # The step between a set's sixteen arrival times, in timing errors. The trapezoid rule is then good to 1e-4.
 _TIME_STEP = 1.4
-# At this factor, 90% intervals hold nearly 90% of simulated sources with precession and higher modes.
+# At this factor, 90% intervals hold 87% of simulated sources at SNR 9 to 40 with precession and higher modes.
 _MASS_FACTOR = 0.8
 
 
