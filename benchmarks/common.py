@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from skylocator.data.psd import Psd
+from skylocator.network.model import load_model
 from skylocator.numerics.cores import usable_cores
+from skylocator.signal.observation import Observation
 from skylocator_training.config import Population
 from skylocator_training.validation.cases import simulated_mergers
 from skylocator_training.validation.rivals import run_bayestar
@@ -32,8 +34,10 @@ def with_psd_step(event, step=0.25):
 
 def fresh_events(count, seed):
     """Return events like a search's: every source class and set of detectors, with network SNR 9 to 40."""
-    cases = simulated_mergers(Population(snr=(9, 40), snr_slope=2), [], count, seed)
-    return [with_psd_step(case.event) for case in cases]
+    cases = simulated_mergers(Population(snr=(9, 40), snr_slope=2), [], count + count // 5, seed)
+    # Every method must answer, so the few templates outside the network's domain are left out.
+    domain = load_model().manifest.domain
+    return [with_psd_step(case.event) for case in cases if not domain.objection(Observation.of(case.event))][:count]
 
 
 def bayestar_times(events):
