@@ -110,6 +110,15 @@ def test_wrong_templates_cost_loud_events_their_refined_maps_and_not_their_joint
     assert joint > refined + 0.2
 
 
+@pytest.mark.parametrize("offset", [0.995, 0.997, 1.003, 1.005])
+def test_a_template_that_smears_the_signal_over_several_peaks_still_leads_to_it(offset):
+    source, psds = Template(14, 2), {name: lal_curve(CURVES[name]) for name in ("H1", "L1")}
+    case = simulate_merger(
+        np.random.default_rng(0), source, Template(14 * offset, 2 * offset), psds, 45, half_length=0.1
+    )
+    assert 0 < place(case, skylocator.estimate(case.event).samples)["chirp_mass"].level < 1
+
+
 def test_the_samples_and_the_map_are_one_posterior():
     result = sky_map(merger(Template(90, 60), 14).event)
     samples = result.source.samples()

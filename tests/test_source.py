@@ -50,7 +50,7 @@ def test_a_refiltered_series_is_what_the_other_template_finds_in_the_strain(sour
     series = [WhitenedSeries.of(observation.detectors[0], observation.peaks[0].time, observation.waveform, 0.95)]
     prior = DistancePrior.default(observation.horizons)
     rng, nodes = np.random.default_rng(0), Nodes.of(observation)
-    likelihood = SourceLikelihood(rng, observation, series, nodes, binary(*template), prior, 1.0)
+    likelihood = SourceLikelihood(rng, observation, series, nodes, binary(*template), None, prior, 1.0)
     (ours,) = likelihood.observations(binary(*source))[0].detectors
     delay = likelihood(binary(*source), np.zeros((1, 1), int)).merger_delay[0, 0]
 

@@ -63,8 +63,8 @@ def _sample(
     observation, series = whiten(observation, options)
     nodes = Nodes.of(observation)
 
-    def likelihood_near(anchors: Binaries) -> SourceLikelihood:
-        return SourceLikelihood(rng, observation, series, nodes, anchors, prior, options.snr_factor)
+    def likelihood_near(anchors: Binaries, merger_delay: float | None) -> SourceLikelihood:
+        return SourceLikelihood(rng, observation, series, nodes, anchors, merger_delay, prior, options.snr_factor)
 
     start = Binaries.of(observation.template)
     coordinates = Coordinates(Ridge.of(Reference.of(nodes, start)), SourcePrior.of(observation.template, options))

@@ -72,7 +72,10 @@ class _Sets(NamedTuple):
 
 
 class SourceLikelihood:
-    """The first of the `anchors` is the reference, whose own `log_evidence` the ratios are relative to."""
+    """The first of the `anchors` is the reference, whose own `log_evidence` the ratios are relative to.
+
+    Its `merger_delay` is the one at which it was found to fit. With None, it is lined up with the template.
+    """
 
     def __init__(
         self,
@@ -81,6 +84,7 @@ class SourceLikelihood:
         series: Sequence[WhitenedSeries],
         nodes: Nodes,
         anchors: Binaries,
+        merger_delay: float | None,
         prior: DistancePrior,
         factor: float,
     ) -> None:
@@ -90,7 +94,7 @@ class SourceLikelihood:
             strain_at(anchors.template(), one.frequencies, SIGNAL_MODEL, f_ref=observation.waveform.full)
             for one in series
         ]
-        self._delay = -_lag_behind_template(series[0], strains[0])
+        self._delay = -_lag_behind_template(series[0], strains[0]) if merger_delay is None else merger_delay
         self._refilters = [
             Refilter(one, strain * np.exp(-2j * np.pi * one.frequencies * self._delay), nodes.frequencies)
             for one, strain in zip(series, strains, strict=True)

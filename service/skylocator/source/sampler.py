@@ -123,13 +123,13 @@ class _Points:
 
 
 class Sampler:
-    """`likelihood_near` gives the likelihood for some anchors."""
+    """`likelihood_near` gives the likelihood for some anchors, and the first one's merger delay."""
 
     def __init__(
         self,
         rng: np.random.Generator,
         coordinates: Coordinates,
-        likelihood_near: Callable[[Binaries], SourceLikelihood],
+        likelihood_near: Callable[[Binaries, float | None], SourceLikelihood],
     ) -> None:
         self._rng, self._coordinates, self._likelihood_near = rng, coordinates, likelihood_near
         self._proposals: list[Proposal] = []
@@ -139,7 +139,7 @@ class Sampler:
         """Return a posterior that can fill so many rows, or None. `effort` multiplies the first batch."""
         wanted = max(_WANTED, rows / 8)
         budget, count = _MOST_POINTS_PER_WANTED * wanted, 2.5 * wanted
-        points = _Points(self._rng, self._coordinates, self._likelihood_near(start))
+        points = _Points(self._rng, self._coordinates, self._likelihood_near(start, None))
         near = self._coordinates.round_the_template(self._rng)
         self._add(points, {self._coordinates: effort * _FIRST_BATCH, near: effort * _ROUND_THE_TEMPLATE})
         best = None
@@ -162,7 +162,9 @@ class Sampler:
             power = points.coldest_power()
             weights = points.weights(power)
             if self._references < _MOST_REFERENCES and (anchors := self._new_anchors(points, weights, power)):
-                points.refer_to(self._likelihood_near(points.binaries.take(anchors)), weights)
+                # A waveform far from the template has several peaks in its series, and the highest may not be the one.
+                delay = float(points.fits.merger_delay[anchors[0]])
+                points.refer_to(self._likelihood_near(points.binaries.take(anchors), delay), weights)
                 self._references += 1
                 power = points.coldest_power()
                 weights = points.weights(power)
