@@ -34,6 +34,7 @@ ALERTS = [
     ("SkylocatorWorkerDied", "skylocator_worker_restarts_total", "1x5", "0x3 1x1"),
     ("SkylocatorGpuFailed", "skylocator_gpu_errors_total", "0x5", "0 1x4"),
     ("SkylocatorInconsistentTrigger", 'skylocator_flagged_triggers_total{flag="inconsistent"}', "2x5", "0x3 1x1"),
+    ("SkylocatorNoMasses", 'skylocator_flagged_triggers_total{flag="no_masses"}', "2x5", "0x3 1x1"),
 ]
 
 
