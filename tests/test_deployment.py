@@ -80,7 +80,7 @@ def test_prometheus_scrapes_the_service_and_answers_every_dashboard_query(servic
     panels = json.loads((DEPLOY / "grafana" / "dashboards" / "skylocator.json").read_text())["panels"]
 
     def has_data(expression):
-        service.post(to_json(event))
+        service.post(to_json(event), agreement=True)
         response = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": expression}, trust_env=False)
         assert response.status_code in (200, 503), response.text
         return response.is_success and any(row["value"][1] != "NaN" for row in response.json()["data"]["result"])
