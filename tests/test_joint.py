@@ -110,7 +110,7 @@ def test_wrong_templates_cost_loud_events_their_refined_maps_and_not_their_joint
     assert joint > refined + 0.2
 
 
-@pytest.mark.parametrize("offset", [0.995, 0.997, 1.003, 1.005])
+@pytest.mark.parametrize("offset", [0.99, 0.992, 0.994, 1.006, 1.008, 1.01])
 def test_a_template_that_smears_the_signal_over_several_peaks_still_leads_to_it(offset):
     source, psds = Template(14, 2), {name: lal_curve(CURVES[name]) for name in ("H1", "L1")}
     case = simulate_merger(
@@ -172,10 +172,12 @@ def test_a_wrong_low_cut_off_does_not_move_the_posterior(source, true, stated):
     assert np.median(found) == pytest.approx(np.median(expected), abs=0.7 * expected.std())
 
 
-def test_detectors_on_different_grids_of_frequency_keep_their_phases():
-    event = merger(Template(8, 5), 25).event
-    later = change(event, "V1", psd=lambda t: replace(t.psd, f0=21, values=t.psd.values[21:]))
-    assert overlap(sky_map(later).pixels, sky_map(event).pixels) > 0.9
+def test_detectors_whose_bands_start_apart_keep_their_relative_phase():
+    psds = {name: lal_curve(CURVES[name]) for name in ("H1", "L1", "V1")}
+    psds["V1"] = replace(psds["V1"], f0=35, values=psds["V1"].values[35:])
+    for seed in range(3):
+        case = simulate_merger(np.random.default_rng(seed), Template(8, 5), Template(8.01, 5.007), psds, 60)
+        assert holds(sky_map(case.event).pixels, case.direction, 0.99)
 
 
 def test_a_series_that_misses_the_event_says_nothing_of_the_masses():

@@ -27,8 +27,11 @@ from skylocator.source.waveform import LARGEST_SPIN
 
 # The first guess at the first coordinate is logistic, with a scale of this many radians of phase, or at most this.
 _SCALE_RADIANS, _LARGEST_SCALE = 0.17, 0.15
-# Further off the ridge than this many scales, a waveform is another signal than the one that triggered.
-_REACH = 10
+# Further off the ridge than this many scales, or this far, a waveform is another signal than the one that triggered.
+# A template that far off finds under half of the SNR.
+_REACH, _LONGEST_REACH = 30, 1.5
+# The first guess puts 1e-4 of its draws beyond this many scales.
+_DRAWN_REACH = 10
 # The ridge's chirp mass varies, so within this fraction of the heaviest neutron star both kinds of spin are tried.
 _MASS_DOUBT = 0.06
 
@@ -40,7 +43,7 @@ class Coordinates:
         self._scale = min(_SCALE_RADIANS / ridge.stiffness, _LARGEST_SCALE)
         # The lightest companion limits the mass ratio, for any chirp mass that the first guess is likely to reach.
         ratios = np.geomspace(prior.min_mass_ratio, 1, 200)
-        furthest = self._chirp_mass * math.exp(min(_REACH * self._scale + 0.1, 1))
+        furthest = self._chirp_mass * math.exp(min(_DRAWN_REACH * self._scale + 0.1, 1))
         allowed = np.flatnonzero(furthest * ratios**0.4 * (1 + ratios) ** 0.2 >= prior.min_mass)
         self._least_log_ratio = math.log(ratios[max(allowed[0] - 1, 0)] if len(allowed) else ratios[0])
 
@@ -49,7 +52,9 @@ class Coordinates:
         offset, log_ratio, spin1, spin2 = self._unpack(points)
         in_range = (log_ratio <= 0) & (log_ratio >= math.log(self._prior.min_mass_ratio))
         rows = np.flatnonzero(
-            in_range & (np.maximum(abs(spin1), abs(spin2)) < LARGEST_SPIN) & (abs(offset) < _REACH * self._scale)
+            in_range
+            & (np.maximum(abs(spin1), abs(spin2)) < LARGEST_SPIN)
+            & (abs(offset) < min(_REACH * self._scale, _LONGEST_REACH))
         )
         ratio, spin1, spin2 = np.exp(log_ratio[rows]), spin1[rows], spin2[rows]
         binaries = Binaries(np.exp(self._ridge.log_chirp_mass(ratio, spin1, spin2) + offset[rows]), ratio, spin1, spin2)
