@@ -3,7 +3,7 @@
 import numpy as np
 
 from skylocator.likelihood import coherence
-from skylocator.likelihood.prior import DistancePrior
+from skylocator.methods.refined import under_default_prior
 from skylocator.network.kde import Kde
 from skylocator.network.model import Model, Posterior
 from skylocator.options import Options
@@ -19,9 +19,7 @@ def localize(observation: Observation, options: Options, model: Model, stopwatch
     stopwatch.lap("mesh")
     log_coherence = 0.0
     if observation.horizons is not None and len(observation.detectors) > 1:
-        prior = DistancePrior.default(observation.horizons)
-        log_evidence = coherence.log_evidence(observation, prior, options.snr_factor)
-        log_coherence = coherence.log_coherence(observation, prior, options.snr_factor, log_evidence)
+        _, log_coherence = under_default_prior(observation, options.snr_factor)
     pixels = Pixels.normalized(mesh.uniq, mesh.values.log_density)
     return Localization(pixels, flags=() if coherence.is_consistent(observation, log_coherence) else ("inconsistent",))
 

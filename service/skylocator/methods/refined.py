@@ -45,9 +45,15 @@ def judge(
     flags: tuple[Flag, ...] = ()
     if prior.has_own_limits:
         # The detectors are judged under the default prior, so that a wrong range is not blamed on them.
-        default = DistancePrior(prior.reach, 0, prior.reach)
-        log_default = coherence.log_evidence(observation, default, options.snr_factor)
-        log_coherence = coherence.log_coherence(observation, default, options.snr_factor, log_default)
+        log_default, log_coherence = under_default_prior(observation, options.snr_factor)
         if coherence.excludes_source(prior, log_evidence, log_default):
             flags = ("prior_excludes_source",)
     return factors, flags if coherence.is_consistent(observation, log_coherence) else ("inconsistent", *flags)
+
+
+def under_default_prior(observation: Observation, factor: float) -> tuple[float, float]:
+    """Return the template's log evidence and its `log_coherence`, where no map under the default prior gives them."""
+    assert observation.horizons is not None
+    prior = DistancePrior.default(observation.horizons)
+    log_evidence = coherence.log_evidence(observation, prior, factor)
+    return log_evidence, coherence.log_coherence(observation, prior, factor, log_evidence)
