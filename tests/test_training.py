@@ -33,7 +33,7 @@ def stirred(architecture):
     """Return a network with none of the zero weights that it starts with, and one event's context."""
     keras.utils.set_random_seed(0)
     network = ARCHITECTURES[architecture](Network())
-    events = simulate_batch([0], Population(), network.feature_set, 2)
+    events = simulate_batch([0], Population(), Network(architecture=architecture).feature_set, 2)
     create_weights(network, events)
     rng = np.random.default_rng(0)
     network.set_weights([values + rng.normal(0, 0.01, values.shape) for values in network.get_weights()])
@@ -117,9 +117,7 @@ def test_training_learns_and_resumes_exactly(tmp_path, monkeypatch):
 
 def test_training_starts_from_the_shipped_model_and_export_checks_parity(tmp_path, monkeypatch):
     shipped = Checkpoint.from_model(SHIPPED_MODEL)
-    assert (
-        shipped.config == Config.read(Path(__file__).parents[1] / "training" / "configs" / "shipped.toml") == Config()
-    )
+    assert shipped.config == Config.read(Path(__file__).parents[1] / "training" / "configs" / "shipped.toml")
     fit(Config(schedule=SHORT), tmp_path, shipped)
     tuned = Checkpoint.read(tmp_path)
     assert 0 < max(abs(a - b).max() for a, b in zip(tuned.weights, shipped.weights, strict=True)) < 1e-3

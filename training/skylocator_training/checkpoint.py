@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -51,7 +52,7 @@ class Checkpoint:
                 [arrays[k] for k in arrays if k.startswith(group)] for group in ("weights", "optimizer")
             )
             config, progress = str(arrays["config"]), str(arrays["progress"])
-        return cls(Config.model_validate_json(config), Progress.model_validate_json(progress), weights, optimizer)
+        return cls(Config.stored(json.loads(config)), Progress.model_validate_json(progress), weights, optimizer)
 
     def to_metadata(self) -> str:
         """Return what an exported model carries under `MODEL_KEY`, so that new training can start from it."""

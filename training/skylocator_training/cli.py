@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import get_args
 
 from pydantic import ValidationError
 
-from skylocator.errors import InputError, ModelError
+from skylocator.cli.arguments import explaining_failures
+from skylocator.errors import InputError
 from skylocator.options import METHODS, describe
 from skylocator_training.config import Config, Effect
 
@@ -18,10 +18,13 @@ from skylocator_training.config import Config, Effect
 def main(arguments: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(arguments)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    try:
-        args.run(args)
-    except (InputError, ModelError, OSError) as error:
-        sys.exit(f"skylocator-train: {error}")
+    with explaining_failures("skylocator-train"):
+        try:
+            args.run(args)
+        except ModuleNotFoundError as error:
+            if error.name not in ("keras", "tensorflow", "tf2onnx", "onnx"):
+                raise
+            raise InputError(f"this needs {error.name}: pip install 'skylocator[train]'") from None
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -28,6 +28,7 @@ _OTHERS = {
     ),
     "K1": ("KAGRAEarlySensitivityT1600593", "KAGRA25MpcT1800545", "KAGRA80MpcT1800545", "KAGRA128MpcT1800545"),
     "I1": _LIGO,
+    **dict.fromkeys(["E1", "E2", "E3"], ("EinsteinTelescopeP1600143",)),
 }  # fmt: skip
 
 
@@ -61,7 +62,10 @@ def read_curve(path: Path, detector: str) -> Psd:
 
 
 def draw_curves(rng: np.random.Generator, population: Population, detectors: tuple[str, ...]) -> dict[str, Psd]:
-    """Draw each detector's PSD. The two LIGO sites are usually at one stage, but seldom equally sensitive."""
+    """Draw each detector's PSD. The two LIGO sites are usually at one stage, but seldom equally sensitive.
+
+    A deaf detector, most often the last, is 2.5 to 100 times less sensitive than its curve.
+    """
     own: dict[str, tuple[Path, ...]] = {str(name): paths for name, paths in population.noise_curves.items()}
     equal = not own and rng.random() < population.design_share
     stage, scatter = int(rng.integers(len(_LIGO))), rng.choice([0, 0.1, 0.25])
@@ -76,4 +80,7 @@ def draw_curves(rng: np.random.Generator, population: Population, detectors: tup
             near = stage * (len(choices) - 1) / (len(_LIGO) - 1) + rng.normal(0, 1.5 if name in _OTHERS else 0.3)
             curve = lal_curve(choices[min(max(round(near), 0), len(choices) - 1)])
             curves[name] = replace(curve, values=curve.values * rng.lognormal(0, 2 * scatter)) if scatter else curve
+    if population.deaf_share and len(detectors) > 1 and rng.random() < population.deaf_share:
+        name = detectors[rng.integers(len(detectors))] if rng.random() < 0.3 else detectors[-1]
+        curves[name] = replace(curves[name], values=curves[name].values * 10 ** (2 * rng.uniform(0.4, 2)))
     return curves

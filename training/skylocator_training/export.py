@@ -15,7 +15,7 @@ from skylocator.errors import ModelError
 from skylocator.io.files import write_atomically
 from skylocator.network.features import FEATURE_SETS
 from skylocator.network.frame import Frame
-from skylocator.network.manifest import DENSITY_KEY, METADATA_KEY, Manifest
+from skylocator.network.manifest import BLANK_SEAL, DENSITY_KEY, METADATA_KEY, SEAL_KEY, Manifest, sealed
 from skylocator.network.model import Model
 from skylocator_training.checkpoint import MODEL_KEY, Checkpoint
 from skylocator_training.dataset import Batch, simulate_batch
@@ -34,11 +34,11 @@ def export(checkpoint: Checkpoint, path: Path) -> float:
     network = ARCHITECTURES[config.network.architecture](config.network)
     # Parity needs typical events, not the user's own noise files, which may have moved since.
     population = config.population.model_copy(update={"noise_curves": {}, "strain": {}})
-    examples = simulate_batch([config.seed, 3], population, network.feature_set, _PARITY_EVENTS)
+    examples = simulate_batch([config.seed, 3], population, config.network.feature_set, _PARITY_EVENTS)
     create_weights(network, examples)
     network.set_weights(checkpoint.weights)
     manifest = Manifest(
-        features=network.feature_set,
+        features=config.network.feature_set,
         noise_dimensions=network.noise_dimensions,
         has_density=hasattr(network, "log_density"),
         domain=domain_of(config.population),
@@ -47,7 +47,7 @@ def export(checkpoint: Checkpoint, path: Path) -> float:
     )
     with tempfile.TemporaryDirectory() as directory:
         trial = Path(directory) / "model.onnx"
-        trial.write_bytes(_assemble(network, manifest, checkpoint).SerializeToString())
+        trial.write_bytes(sealed(_assemble(network, manifest, checkpoint).SerializeToString()))
         difference = _largest_difference(network, Model(trial, "cpu"), examples)
         if not difference <= _TOLERANCE:
             raise ModelError(f"ONNX Runtime differs from TensorFlow by {difference:.1e}, so nothing was written")
@@ -72,7 +72,7 @@ def _assemble(network: Estimator, manifest: Manifest, checkpoint: Checkpoint) ->
     if manifest.has_density:
         density = _convert(evaluate, context_shapes | {"points": (None, 2)})
         metadata[DENSITY_KEY] = base64.b64encode(density.SerializeToString()).decode()
-    onnx.helper.set_model_props(graph, metadata)
+    onnx.helper.set_model_props(graph, metadata | {SEAL_KEY: BLANK_SEAL})
     return graph
 
 

@@ -23,11 +23,15 @@ def fit(config: Config, run: Path, start_from: Checkpoint | None = None) -> Chec
 
     `start_from` gives the first weights.
     """
+    if (run / FILE_NAME).exists():
+        config = config.continuing(Checkpoint.read(run).config, ["population", "network"])
+    elif start_from is not None:
+        config = config.continuing(start_from.config, ["network"])
     schedule, started = config.schedule, time.process_time()
     keras.utils.set_random_seed(config.seed)
     network = ARCHITECTURES[config.network.architecture](config.network)
     validation = simulate_batch(
-        [config.seed, _VALIDATION], config.population, network.feature_set, schedule.validation_events
+        [config.seed, _VALIDATION], config.population, config.network.feature_set, schedule.validation_events
     )
     create_weights(network, validation)
     optimizer = keras.optimizers.Adam(schedule.learning_rate, beta_2=0.99, global_clipnorm=2.0)
@@ -46,7 +50,7 @@ def fit(config: Config, run: Path, start_from: Checkpoint | None = None) -> Chec
             events = simulate_batch(
                 [config.seed, _TRAINING, progress.rounds],
                 config.population,
-                network.feature_set,
+                config.network.feature_set,
                 schedule.events_per_round,
             )
             rng = np.random.default_rng([config.seed, _SHUFFLE, progress.rounds])

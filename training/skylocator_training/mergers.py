@@ -78,7 +78,7 @@ def nearby_template(rng: np.random.Generator, source: Template, psd: Psd, max_mi
     def match(template: Template) -> float:
         strain = strain_at(template, frequencies)
         power = shares * np.abs(strain / signal) ** 2
-        overlap = np.fft.ifft(shares * np.conj(strain / signal), 8 * len(shares), norm="forward")
+        overlap = np.fft.ifft(shares * np.conj(strain / signal), 4 << len(shares).bit_length(), norm="forward")
         return float(np.abs(overlap).max() / math.sqrt(power.sum()))
 
     # The phase's slopes give the metric. Time and phase are free, and a bank's cell is no longer than these widths.

@@ -9,18 +9,20 @@ from skylocator.data.event import Template
 from skylocator.network.manifest import Domain
 from skylocator_training.config import Population
 
-_MASSES = {"broad": (0.8, 250.0), "bns": (1.0, 3.375), "nsbh": (1.0, 100.0), "bbh": (10.0, 280.0)}
+_MASSES = {"bns": (1.0, 3.375), "nsbh": (1.0, 100.0), "bbh": (10.0, 280.0)}
 _MAX_SPIN = 0.999
 _DUTY_CYCLES = {"H1": 0.85, "L1": 0.85, "V1": 0.7, "K1": 0.2, "I1": 0.12}
 _EARLY_WARNING_CUTOFFS = (28.0, 120.0)
 _LOWEST_FULL_CUTOFF = 200.0
+# A search's f_low, in Hz, is at most this over the total mass, which is about where the ringdown starts.
+_HEAVY_F_LOW = 16_000
 
 
 def domain_of(population: Population) -> Domain:
     return Domain(
         detectors=population.detectors,
         min_detectors=len(population.detectors) if population.all_detectors_share == 1 else 1,
-        mass=_MASSES[population.preset],
+        mass=_MASSES.get(population.preset, population.masses),
         max_spin=_MAX_SPIN,
         snr=population.snr,
         min_f_final=0.9 * _EARLY_WARNING_CUTOFFS[0] if population.early_warning_share else _LOWEST_FULL_CUTOFF,
@@ -40,10 +42,12 @@ def draw_template(rng: np.random.Generator, population: Population) -> Template:
     if rng.random() < 0.6:
         template = _draw_class(rng, ("bns", "nsbh", "bbh")[rng.integers(3)])
     else:
-        masses = [_log_uniform(rng, *_MASSES["broad"]) for _ in range(2)]
+        masses = [_log_uniform(rng, *population.masses) for _ in range(2)]
         template = Template(masses[0], masses[1], *rng.uniform(-_MAX_SPIN, _MAX_SPIN, 2))
     f_final = _log_uniform(rng, _LOWEST_FULL_CUTOFF, 1024) if rng.random() < 0.1 else None
-    return replace(template, mass1=min(template.mass1, 250), f_low=rng.uniform(15, 32), f_final=f_final)
+    mass1, mass2 = (min(mass, population.masses[1]) for mass in (template.mass1, template.mass2))
+    f_low = min(rng.uniform(*population.f_low), _HEAVY_F_LOW / (mass1 + mass2))
+    return replace(template, mass1=mass1, mass2=mass2, f_low=f_low, f_final=f_final)
 
 
 def _draw_class(rng: np.random.Generator, name: str) -> Template:
@@ -66,7 +70,9 @@ def draw_detectors(rng: np.random.Generator, population: Population) -> tuple[st
     while True:
         # One draw in ten treats the detectors alike, so that rare sets are learnt too.
         alike = rng.random() < 0.1
-        names = tuple(name for name in population.detectors if rng.random() < (0.6 if alike else _DUTY_CYCLES[name]))
+        names = tuple(
+            name for name in population.detectors if rng.random() < (0.6 if alike else _DUTY_CYCLES.get(name, 0.85))
+        )
         if names:
             return names
 

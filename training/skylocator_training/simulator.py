@@ -49,6 +49,9 @@ class Injection:
         triggers = tuple(replace(trigger, psd=None, sigmasq=None) for trigger in self.event.triggers)
         return replace(self, event=replace(self.event, triggers=triggers))
 
+    def without_series(self) -> "Injection":
+        return replace(self, event=self.event.without_series())
+
 
 @dataclass(frozen=True, eq=False)
 class Search:
@@ -126,7 +129,8 @@ def draw_injection(rng: np.random.Generator, population: Population) -> Injectio
         }
         psds |= {name: strain.psd for name, strain in strains.items()}
         mismatch = population.max_mismatch * max(rng.uniform(-0.3, 1), 0)
-        injection = simulate(rng, template, psds, priors.draw_snr(rng, population), mismatch, strains)
+        snr = priors.draw_snr(rng, population)
+        injection = simulate(rng, template, psds, snr, mismatch, strains, miscalibration=population.calibration_error)
         if population.snr[0] <= injection.snr <= population.snr[1]:
             return injection
 
@@ -140,8 +144,12 @@ def simulate(
     strains: dict[str, Strain] | None = None,
     sample_rate: int = SAMPLE_RATE,
     half_length: float | None = None,
+    miscalibration: float = 0.0,
 ) -> Injection:
-    """Simulate a source of optimal network SNR `snr`, whose template loses the fraction `mismatch` of it."""
+    """Simulate a source of optimal network SNR `snr`, whose template loses the fraction `mismatch` of it.
+
+    Each detector's amplitude, phase and noise level are off by about `miscalibration`.
+    """
     search = Search.of(template, psds, sample_rate)
     direction, _, _, amplitudes = draw_orientation(rng, search.tensors, search.horizons)
     distance = float(np.linalg.norm(amplitudes)) / snr
@@ -152,6 +160,9 @@ def simulate(
         if strains and name in strains:
             chirp = np.angle(strain_at(template, np.maximum(frequencies, search.spectra[0].edges[0])))
             noise[row] = strains[name].draw(rng) * np.exp(-1j * chirp)
+    if miscalibration:
+        amplitude, phase, level = rng.normal(0, miscalibration, (3, len(psds)))
+        amplitudes, noise = amplitudes * np.exp(amplitude + 1j * phase), noise * np.exp(level)[:, None]
     arrivals = search.duration / 2 + rng.random() / sample_rate - search.positions @ direction
     phase_error = _draw_phase_error(rng, frequencies, np.abs(amplitudes) ** 2 @ shares, mismatch)
     series = snr_series(

@@ -6,6 +6,7 @@ A trained model depends on every number in a feature set, so a changed set needs
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,13 +18,12 @@ from skylocator.signal.observation import Observation
 from skylocator.signal.resampling import resample
 
 DETECTORS = ("H1", "L1", "V1", "K1", "I1")
-# A cell's first channels are log likelihoods relative to their largest, down to -DEPTH: three coherent, one of timing.
-HYPOTHESES, CHANNELS = 4, 7
-DEPTH = 30.0
+# A cell's first channels are log likelihoods relative to their largest, down to -DEPTH: some coherent, one of timing.
+# Its last ones are the detectors' responses.
+DEPTH, RESPONSE_CHANNELS = 30.0, 3
 
 _SERIES_RATE, _SERIES_LENGTH = 2048, 410
 _PER_DETECTOR = 4 + len(DETECTORS)
-_SCALARS = 9 + 4 * _PER_DETECTOR
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +43,36 @@ def _template(observation: Observation) -> list[float]:
     return [math.log(template.mass1 / 10) / 2, math.log(template.mass2 / 10) / 2, template.spin1z, template.spin2z]
 
 
-def _ring_cells(observation: Observation, grid: RingGrid) -> tuple[Floats, Floats]:
+def _ring_cells(observation: Observation, grid: RingGrid, is_second: bool) -> tuple[Floats, Floats]:
     """Return the cells' channels, and how far each guess's best cell falls short of the best guess's."""
-    logs = np.array([*(grid.coherent * 3)[:3], grid.timing])
+    if is_second:
+        coherent = [*((grid.coherent[:-1] or grid.coherent) * 3)[:3], grid.coherent[-1]]
+    else:
+        coherent = (grid.coherent * 3)[:3]
+    logs = np.array([*coherent, grid.timing])
     best = logs.max(axis=1)
-    cells = np.zeros((CHANNELS, AZIMUTHS * DELAYS), np.float32)
-    cells[:HYPOTHESES] = np.maximum(logs - best[:, None], -DEPTH)
+    cells = np.zeros((len(logs) + RESPONSE_CHANNELS, AZIMUTHS * DELAYS), np.float32)
+    cells[: len(logs)] = np.maximum(logs - best[:, None], -DEPTH)
     # Face-on, a detector's SNR over its response is its sensitivity. The network judges how likely the ratios are.
     plus, cross = antenna_patterns(observation.tensors[:3], grid.directions)
     responses = 0.5 * np.log((plus * plus + cross * cross + 1e-3).T, dtype=np.float32, order="C")
     implied = np.log(np.maximum(observation.snrs[:3], 1) / grid.sensitivities[0][:3])[:, None] - responses
-    cells[HYPOTHESES] = responses[0]
-    cells[HYPOTHESES + 1 : HYPOTHESES + len(implied)] = implied[1:] - implied[0]
-    return cells.T.reshape(AZIMUTHS, DELAYS, CHANNELS), best[:3] - best[:3].max()
+    cells[len(logs)] = responses[0]
+    cells[len(logs) + 1 : len(logs) + len(implied)] = implied[1:] - implied[0]
+    return cells.T.reshape(AZIMUTHS, DELAYS, -1), best[:-1] - best[:-1].max()
 
 
-def ring_features(observation: Observation) -> Features:
-    """Return the ring's grid, and numbers for the template, the guesses' fits and the four loudest detectors."""
-    grid = ring_grid(observation)
-    cells, shortfalls = _ring_cells(observation, grid)
+def ring_features(observation: Observation, is_second: bool) -> Features:
+    """Return the ring's grid, and numbers for the template, the guesses' fits and the four loudest detectors.
+
+    The second set also guesses that the quietest detector is deaf, and says whether peak values stand in for series.
+    """
+    grid = ring_grid(observation, may_be_deaf=is_second)
+    cells, shortfalls = _ring_cells(observation, grid, is_second)
     known = float(observation.horizons is not None)
     scalars = [*_template(observation), known, len(observation.detectors) / 2 - 1, *np.maximum(shortfalls / 4, -4)]
+    if is_second:
+        scalars.append(all(detector.is_measured for detector in observation.detectors))
     for detector, peak, sensitivity in zip(
         observation.detectors[:4], observation.peaks, grid.sensitivities[0], strict=False
     ):
@@ -74,7 +83,7 @@ def ring_features(observation: Observation) -> Features:
             math.log(detector.spectrum.bandwidth / 40),
             *(detector.name == name for name in DETECTORS),
         ]
-    padded = np.array(scalars + [0] * (_SCALARS - len(scalars)))
+    padded = np.array(scalars + [0] * (_PER_DETECTOR * max(4 - len(observation.detectors), 0)))
     return Features({"cells": cells, "azimuths": grid.azimuths, "cosines": grid.cosines, "scalars": padded}, grid.frame)
 
 
@@ -91,15 +100,19 @@ def series_features(observation: Observation) -> Features:
     return Features({"series": series.view(float), "scalars": scalars}, Frame(observation.rotation.T))
 
 
+def _ring_set(is_second: bool) -> FeatureSet:
+    likelihoods, scalars = (5, 11) if is_second else (4, 9)
+    shapes: dict[str, tuple[int, ...]] = {
+        "cells": (AZIMUTHS, DELAYS, likelihoods + RESPONSE_CHANNELS),
+        "azimuths": (AZIMUTHS + 1,),
+        "cosines": (DELAYS,),
+        "scalars": (scalars + 4 * _PER_DETECTOR,),
+    }
+    return FeatureSet(partial(ring_features, is_second=is_second), shapes)
+
+
 FEATURE_SETS = {
-    "ring": FeatureSet(
-        ring_features,
-        {
-            "cells": (AZIMUTHS, DELAYS, CHANNELS),
-            "azimuths": (AZIMUTHS + 1,),
-            "cosines": (DELAYS,),
-            "scalars": (_SCALARS,),
-        },
-    ),
+    "ring": _ring_set(is_second=False),
+    "ring2": _ring_set(is_second=True),
     "series": FeatureSet(series_features, {"series": (_SERIES_LENGTH, 2 * len(DETECTORS)), "scalars": (5,)}),
 }

@@ -1,5 +1,6 @@
 """What a model file declares about itself."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +11,11 @@ from skylocator.errors import ModelError
 from skylocator.signal.observation import Observation
 
 FORMAT_VERSION = 1
+FeatureSetName = Literal["ring", "ring2", "series"]
 METADATA_KEY, DENSITY_KEY = "skylocator", "skylocator_density"
+# A model's metadata holds this, and then the SHA-256 of the rest of the file. Those of release 0.1.0 do not.
+SEAL_KEY, _SEAL, _DIGITS = "skylocator_seal", b"skylocator-sha256:", 64
+BLANK_SEAL = _SEAL.decode() + "0" * _DIGITS
 
 
 class Domain(BaseModel, frozen=True):
@@ -49,7 +54,7 @@ class Manifest(BaseModel, frozen=True):
     """What a model file says of itself."""
 
     format_version: int = FORMAT_VERSION
-    features: Literal["ring", "series"]
+    features: FeatureSetName
     noise_dimensions: int
     has_density: bool
     domain: Domain
@@ -71,3 +76,15 @@ def read_manifest(path: Path, entries: dict[str, str]) -> Manifest:
         return Manifest.model_validate_json(entries[METADATA_KEY])
     except ValidationError as error:
         raise ModelError(f"{path} has a manifest that this release cannot use: {error}") from None
+
+
+def sealed(content: bytes) -> bytes:
+    """Return a model file with its checksum in the place kept for it."""
+    before, _, rest = content.rpartition(_SEAL)
+    return before + _SEAL + hashlib.sha256(before + rest[_DIGITS:]).hexdigest().encode() + rest[_DIGITS:]
+
+
+def check_seal(path: Path, content: bytes) -> None:
+    """ONNX Runtime runs a graph with a damaged weight as if it were sound."""
+    if _SEAL in content and sealed(content) != content:
+        raise ModelError(f"{path} is damaged: its bytes do not match its checksum")

@@ -12,7 +12,7 @@ import logging
 import math
 import os
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, Literal
@@ -26,10 +26,10 @@ import onnxruntime
 from skylocator.errors import ModelError
 from skylocator.network.features import FEATURE_SETS, Features
 from skylocator.network.frame import Frame
-from skylocator.network.manifest import DENSITY_KEY, read_manifest
+from skylocator.network.manifest import DENSITY_KEY, check_seal, read_manifest
 from skylocator.numerics.arrays import Floats, Integers
 from skylocator.options import Provider
-from skylocator.resources import SHIPPED_MODEL
+from skylocator.resources import SHIPPED_MODEL, read_model
 from skylocator.signal.observation import Observation
 from skylocator.sky import healpix
 from skylocator.sky.mesh import Density, LogDensity
@@ -43,21 +43,23 @@ onnxruntime.disable_telemetry_events()
 class Model:
     """A loaded model. A CUDA failure in mid-run moves it to the CPU for good, and is counted in `gpu_errors`."""
 
-    def __init__(self, path: Path, provider: Provider = "auto") -> None:
-        try:
-            self._graphs = {"sampler": path.read_bytes()}
-        except OSError as error:
-            raise ModelError(f"cannot read the model {path}: {error.strerror}") from None
+    def __init__(self, path: Path, provider: Provider = "auto", content: bytes | None = None) -> None:
+        self._graphs = {"sampler": read_model(path) if content is None else content}
         self._path, self.sha256, self.gpu_errors = path, hashlib.sha256(self._graphs["sampler"]).hexdigest(), 0
+        check_seal(path, self._graphs["sampler"])
         self._providers = _choose_providers(provider)
         self._sessions: dict[str, Any] = {}
         sampler = self._session("sampler")
         if provider == "cuda" and self.provider != _CUDA:
             raise ModelError("CUDA was asked for but did not start; it needs onnxruntime-gpu, a GPU and its driver")
-        self.metadata: dict[str, str] = sampler.get_modelmeta().custom_metadata_map
+        try:
+            self.metadata: dict[str, str] = sampler.get_modelmeta().custom_metadata_map
+            self._graphs["density"] = base64.b64decode(self.metadata.get(DENSITY_KEY, ""), validate=True)
+            inputs = {node.name for node in sampler.get_inputs()}
+        except ValueError as error:
+            raise ModelError(f"{path} is damaged: {error}") from None
         self.manifest = read_manifest(path, self.metadata)
-        self._graphs["density"] = base64.b64decode(self.metadata.get(DENSITY_KEY, ""))
-        if {node.name for node in sampler.get_inputs()} != {"noise", *FEATURE_SETS[self.manifest.features].shapes}:
+        if inputs != {"noise", *FEATURE_SETS[self.manifest.features].shapes}:
             raise ModelError(f"{path} does not take the features that its manifest names")
 
     @property
@@ -70,9 +72,9 @@ class Model:
         session = self._session(graph)
         try:
             outputs = session.run(None, {name: np.asarray(values, np.float32)[None] for name, values in inputs.items()})
-        except Exception:
+        except Exception as error:
             if session.get_providers()[0] == _CPU:
-                raise
+                raise ModelError(f"{self._path} is damaged: {error}") from None
             _log.exception("the GPU failed; continuing on the CPU")
             self.gpu_errors, self._providers, self._sessions = self.gpu_errors + 1, [_CPU], {}
             return self.run(graph, inputs)
@@ -85,6 +87,8 @@ class Model:
         lattice = _lattice(count, self.manifest.noise_dimensions)
         noise = lattice + np.random.default_rng(seed).random(lattice.shape[1], np.float32)
         context = self.run("sampler", features.arrays | {"noise": noise - np.floor(noise)})
+        if not np.isfinite(context["samples"]).all():
+            raise ModelError(f"{self._path} is damaged: its samples are not numbers")
         directions = features.frame.to_directions(context.pop("samples"))
         return Posterior(self, features.frame, context, directions, np.sort(healpix.finest_pixels(directions)))
 
@@ -118,10 +122,18 @@ class Posterior(Density[LogDensity]):
         return LogDensity(outputs["log_density"].astype(float) - math.log(2 * math.pi))
 
 
-@cache
 def load_model(path: Path | None = None, provider: Provider = "auto") -> Model:
-    """Return a model, by default the shipped one. Each is loaded once."""
-    return Model(path or SHIPPED_MODEL, provider)
+    """Return a model, by default the shipped one. Each is loaded once, and again if its file changes."""
+    version = None
+    if path is not None and path.is_file():
+        status = path.stat()
+        version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    return _load(path or SHIPPED_MODEL, provider, version)
+
+
+@lru_cache(maxsize=8)
+def _load(path: Path, provider: Provider, _version: object) -> Model:
+    return Model(path, provider)
 
 
 def _choose_providers(provider: Provider) -> list[Any]:

@@ -21,6 +21,7 @@ _FINE_AZIMUTHS, _FINE_COSINES = 768, 2048
 _FINE_TURNS = np.exp(2j * np.pi * (np.arange(_FINE_AZIMUTHS) + 0.5) / _FINE_AZIMUTHS)
 # Sensitivities relative to a LIGO site, tried in turn when the true ones are unknown.
 _GUESSES: tuple[dict[str, float], ...] = ({"V1": 0.5, "K1": 0.35, "I1": 0.7}, {}, {"V1": 0.27, "K1": 0.15, "I1": 0.4})
+_DEAF = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +41,15 @@ class RingGrid:
     coherent: list[Floats]
 
 
-def ring_grid(observation: Observation) -> RingGrid:
+def ring_grid(observation: Observation, may_be_deaf: bool) -> RingGrid:
+    """With `may_be_deaf`, the last of the unknown sensitivities says that the quietest detector sees nothing."""
     snrs, frame = resample_for_ring(observation), _ring_frame(observation)
     offsets = observation.positions @ frame.axes.T / snrs.table.fine_step
     azimuths, cosines, directions, timing = _place_grid(snrs.power, snrs.centre, offsets, frame.axes)
     guesses = _sensitivity_guesses(observation)
+    if may_be_deaf and observation.horizons is None and len(observation.detectors) > 1:
+        hearing = guesses[0][:-1]
+        guesses.append(np.append(hearing / hearing.max(), _DEAF))
     coherent = [ring_likelihood(observation, snrs, guess, directions) for guess in guesses]
     return RingGrid(frame, azimuths, cosines, directions, timing, guesses, coherent)
 

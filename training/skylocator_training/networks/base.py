@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import keras
 from keras import ops
@@ -12,13 +12,12 @@ Inputs = dict[str, Tensor]
 
 
 class Estimator(keras.Model):  # type: ignore[misc]
-    """A posterior over points (azimuth in turns, cosine) in the frame of its `feature_set`.
+    """A posterior over points (azimuth in turns, cosine) in the frame of its features.
 
     Called on the features and the true `point` (batch, 2), it gives each event's loss. An estimator with a
     `log_density(context, points)` method also serves `method=flow`, and its context must be a dict of tensors.
     """
 
-    feature_set: Literal["ring", "series"] = "ring"
     noise_dimensions = 2
 
     def encode(self, features: Inputs, training: bool = False) -> Any:

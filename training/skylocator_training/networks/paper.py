@@ -90,7 +90,6 @@ class MadeBlock(keras.Layer):  # type: ignore[misc]
 
 
 class PaperFlow(Estimator):
-    feature_set = "series"
     noise_dimensions = 4
 
     def __init__(self, config: Network) -> None:

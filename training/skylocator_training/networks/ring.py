@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from skylocator.network.features import CHANNELS, DEPTH, HYPOTHESES
+from skylocator.network.features import DEPTH, FEATURE_SETS, RESPONSE_CHANNELS
 from skylocator.network.ring import AZIMUTHS, DELAYS
 from skylocator_training.config import Network
 from skylocator_training.networks.base import Estimator, Inputs, Tensor, perceptron, take
@@ -41,11 +41,13 @@ class RingEncoder(keras.Layer):  # type: ignore[misc]
 
     def call(self, features: Inputs) -> Tensor:
         cells, azimuths, cosines = features["cells"], features["azimuths"], features["cosines"]
-        squashed = ops.concatenate([ops.exp(cells[..., :HYPOTHESES] / 5), cells[..., HYPOTHESES:] / 3], axis=-1)
+        likelihoods, responses = cells[..., :-RESPONSE_CHANNELS], cells[..., -RESPONSE_CHANNELS:]
+        squashed = ops.concatenate([ops.exp(likelihoods / 5), responses / 3], axis=-1)
         widths = ops.log((azimuths[:, 1:] - azimuths[:, :-1]) * AZIMUTHS)[:, :, None] / 2
         gaps = ops.log((cosines[:, 1:] - cosines[:, :-1]) * DELAYS) / 3
         branch = self.branch(ops.concatenate([features["scalars"], gaps, cosines[:, DELAYS // 2, None]], axis=-1))
-        ring = self.embed(ops.concatenate([ops.reshape(squashed, (-1, AZIMUTHS, DELAYS * CHANNELS)), widths], axis=-1))
+        by_azimuth = ops.reshape(squashed, (-1, AZIMUTHS, DELAYS * cells.shape[-1]))
+        ring = self.embed(ops.concatenate([by_azimuth, widths], axis=-1))
         ring = ring + self.embed_branch(branch)[:, None, :]
         for block in self.blocks:
             ring = block(ring, branch)
@@ -61,17 +63,20 @@ class RingFlow(Estimator):
     def __init__(self, config: Network) -> None:
         super().__init__()
         self.encoder = RingEncoder(config)
-        self.offsets = keras.layers.Dense((HYPOTHESES + 1) * DELAYS, kernel_initializer="zeros")
-        self.gains = keras.layers.Dense(HYPOTHESES + 1, kernel_initializer="zeros")
+        self.hypotheses = FEATURE_SETS[config.feature_set].shapes["cells"][-1] - RESPONSE_CHANNELS
+        self.offsets = keras.layers.Dense((self.hypotheses + 1) * DELAYS, kernel_initializer="zeros")
+        self.gains = keras.layers.Dense(self.hypotheses + 1, kernel_initializer="zeros")
 
     def encode(self, features: Inputs, training: bool = False) -> Inputs:
         ring = self.encoder(features)
-        gains, offsets = self.gains(ring), ops.split(self.offsets(ring), HYPOTHESES + 1, axis=-1)
-        cells = ops.transpose(features["cells"][..., :HYPOTHESES], (3, 0, 1, 2))
+        gains, offsets = self.gains(ring), ops.split(self.offsets(ring), self.hypotheses + 1, axis=-1)
+        cells = ops.transpose(features["cells"][..., : self.hypotheses], (3, 0, 1, 2))
+        # Nothing else holds down the gain on a likelihood that is level, as one detector's timing is.
+        sharpness = ops.exp(ops.minimum(gains / 2, 4))
         # The mixture starts as the coherent likelihoods, with a little of the timing one and of the floor.
         terms = [
-            cells[k] * ops.exp(gains[..., k : k + 1] / 2) + offsets[k] - (4 if k == HYPOTHESES - 1 else 0)
-            for k in range(HYPOTHESES)
+            cells[k] * sharpness[..., k : k + 1] + offsets[k] - (4 if k == self.hypotheses - 1 else 0)
+            for k in range(self.hypotheses)
         ]
         heights = ops.logsumexp(ops.stack([*terms, 2 * offsets[-1] - DEPTH / 2]), axis=0)
         cosines = features["cosines"][:, :, None]

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from skylocator.data.detectors import to_directions
 from skylocator.data.event import Template
 from skylocator.errors import InputError
-from skylocator.io.triggers.catalogue import read_document, xml_catalogue
-from skylocator.io.triggers.ligolw import to_id, to_number
+from skylocator.io.triggers.catalogue import open_catalogue
+from skylocator.io.triggers.ligolw import to_number
 from skylocator_training.config import Effect, Population
 from skylocator_training.mergers import draw_merger
 from skylocator_training.priors import source_class
@@ -40,23 +39,15 @@ def simulated(population: Population, per_class: int, seed: int) -> list[Injecti
 
 def found_injections(paths: Sequence[Path]) -> list[Injection]:
     """Return the events of a coinc file that its coinc_event_map links to a row of sim_inspiral."""
-    documents = [read_document(path) for path in paths]
-    catalogue = xml_catalogue(documents, paths[0].parent)
-    truths = {to_id(row.get("simulation_id")): row for row in documents[0].table("sim_inspiral")}
-    links: dict[int | None, dict[str, int | None]] = defaultdict(dict)
-    for row in documents[0].table("coinc_event_map"):
-        links[to_id(row.get("coinc_event_id"))][row.get("table_name", "")] = to_id(row.get("event_id"))
-    matches = {link.get("coinc_event"): link["sim_inspiral"] for link in links.values() if "sim_inspiral" in link}
-    cases = []
-    for key in catalogue.ids:
-        if key in matches and matches[key] in truths:
-            event, truth = catalogue.read(key), truths[matches[key]]
-            ra, dec, distance = (to_number(truth.get(name, ""), name) for name in ("longitude", "latitude", "distance"))
-            snr = math.hypot(*(abs(trigger.peak or 0) for trigger in event.triggers))
-            known = {name: to_number(truth[name], name) for name in _SOURCE_COLUMNS if name in truth}
-            inclination = known.pop("inclination", None)
-            source = Template(**known) if known.get("mass1") and known.get("mass2") else None
-            cases.append(Injection(event, to_directions(ra, dec), distance, snr, source, inclination))
+    catalogue, cases = open_catalogue(paths), []
+    truths = catalogue.truths()
+    for key in (key for key in catalogue.ids if key in truths):
+        event, truth = catalogue.read(key), truths[key]
+        snr = math.hypot(*(abs(trigger.peak or 0) for trigger in event.triggers))
+        known = {name: to_number(truth.row[name], name) for name in _SOURCE_COLUMNS if name in truth.row}
+        inclination = known.pop("inclination", None)
+        source = Template(**known) if known.get("mass1") and known.get("mass2") else None
+        cases.append(Injection(event, truth.direction, truth.distance, snr, source, inclination))
     if not cases:
         raise InputError(f"{paths[0]} links no event to a sim_inspiral row; run the pipeline's injection finder first")
     return cases

@@ -20,7 +20,7 @@ from skylocator.options import METHODS, Options
 from skylocator.pipeline import make_sky_map
 from skylocator.signal.observation import Observation
 from skylocator.sky.skymap import Pixels
-from skylocator_training.config import Effect, Population
+from skylocator_training.config import Config, Effect, Population
 from skylocator_training.mergers import PRIOR
 from skylocator_training.simulator import Injection
 from skylocator_training.validation import rivals
@@ -63,7 +63,7 @@ def validate(request: Request, directory: Path) -> str:
         raise InputError("--events must be at least 1, and --seed, --bayestar and --clustered cannot be negative")
     directory.mkdir(parents=True, exist_ok=True)
     model = load_model(request.model)
-    population = request.population or Population.model_validate(model.manifest.config["population"])
+    population = request.population or Config.stored(model.manifest.config).population
     methods = request.methods or _methods_of(model, request.bare)
     if request.injections:
         full = found_injections(request.injections)
