@@ -35,7 +35,7 @@ def scatter(rng, centre, widths):
 
 def likelihood_of(event, **prior):
     observation = Observation.of(event)
-    return CoherentLikelihood(observation, replace(DistancePrior.default(observation.horizons), **prior), 1.0)
+    return CoherentLikelihood(observation, replace(DistancePrior.default(observation.best_horizon), **prior), 1.0)
 
 
 def brute_force_of(event, factor=1.0, limits=None, power=2):

@@ -49,12 +49,12 @@ def test_a_map_is_normalized_and_repeatable(event, method):
     assert overlap(first, reseeded) > 0.97
 
 
-def test_auto_uses_the_likelihood_only_when_every_detector_has_a_sensitivity(event):
-    lacking = change(event, "V1", psd=None)
-    assert (sky_map(event).method, sky_map(lacking).method) == ("joint", "kde")
+def test_auto_goes_as_far_as_the_psds_allow(event):
+    lacking, bare = change(event, "V1", psd=None), change(event, psd=None)
+    assert [sky_map(each).method for each in (event, lacking, bare)] == ["joint", "refined", "kde"]
     assert sky_map(lacking, disable_detector=["v1"]).method == "joint"
-    with pytest.raises(InputError, match="psd or sigmasq for V1"):
-        sky_map(lacking, method="refined")
+    with pytest.raises(InputError, match="psd or sigmasq for H1, L1, V1"):
+        sky_map(bare, method="refined")
 
 
 def test_sigmasq_stands_in_for_a_psd(event):
@@ -155,8 +155,8 @@ def test_the_network_agrees_with_the_likelihood(event):
     [
         ({"detectors": "E1 E2 E3"}, "detector E"),
         ({"detectors": "E1 E2 E3 L1"}, "detector E"),
-        ({"template": Template(400, 300, f_low=10)}, "mass1"),
-        ({"template": Template(0.5, 0.4)}, "mass1"),
+        ({"template": Template(700, 300, f_low=10)}, "mass1"),
+        ({"template": Template(0.15, 0.12)}, "mass1"),
         ({"snr": 600}, "network SNR"),
         ({"snr": 2, "detectors": "L1"}, "network SNR"),
     ],
@@ -164,7 +164,7 @@ def test_the_network_agrees_with_the_likelihood(event):
 def test_outside_the_models_domain_only_the_likelihood_serves(arguments, cause):
     injection = inject(12, **arguments)
     result = sky_map(injection.event, agreement=True)
-    assert (result.method, result.agreement, result.flags) == ("joint", None, ())
+    assert (result.method, result.agreement, result.flags) == ("joint", None, ("ignored_option",))
     assert holds(result.pixels, injection.direction, 0.999)
     with pytest.raises(InputError, match=f"domain: .*{cause}"):
         sky_map(injection.event, method="kde")

@@ -93,7 +93,7 @@ def test_three_dimensional_maps(localize, name, psd, flags):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("five_detectors_mismatched_ids.xml.gz", "ids do not match"), ("mbta_2014.xml", "no SNR series, and no PSD")],
+    [("five_detectors_mismatched_ids.xml.gz", "ids do not match"), ("mbta_2014.xml", "no SNR series, nor")],
 )
 def test_refusals(localize, name, cause):
     with pytest.raises(SystemExit, match=cause):

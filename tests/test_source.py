@@ -48,7 +48,7 @@ def test_a_refiltered_series_is_what_the_other_template_finds_in_the_strain(sour
     strain = Strain(source, 30, 0)
     observation = Observation.of(strain.event(template, 411))
     series = [WhitenedSeries.of(observation.detectors[0], observation.peaks[0].time, observation.waveform, 0.95)]
-    prior = DistancePrior.default(observation.horizons)
+    prior = DistancePrior.default(observation.best_horizon)
     rng, nodes = np.random.default_rng(0), Nodes.of(observation)
     likelihood = SourceLikelihood(rng, observation, series, nodes, binary(*template), None, prior, 1.0)
     (ours,) = likelihood.observations(binary(*source))[0].detectors
@@ -96,7 +96,7 @@ def lal_strain(template, frequencies):
 def test_draws_have_the_distance_that_brute_force_gives(snr, limits):
     injection = inject(3, snr)
     observation = Observation.of(injection.event)
-    prior = DistancePrior.default(observation.horizons)
+    prior = DistancePrior.default(observation.best_horizon)
     if limits:
         limits = tuple(limit * injection.distance for limit in limits)
         prior = DistancePrior(prior.reach, *limits)

@@ -3,7 +3,7 @@ groups:
   - name: skylocator
     rules:
       - alert: SkylocatorDown
-        expr: up{job="skylocator"} == 0 or absent(up{job="skylocator"})
+        expr: up{job="skylocator"} == 0 or absent(skylocator_workers_ready)
         for: 1m
         labels: {severity: critical}
         annotations: {summary: The service does not answer.}
@@ -36,6 +36,14 @@ groups:
         expr: increase(skylocator_flagged_triggers_total{flag="inconsistent"}[10m]) > 0
         labels: {severity: info}
         annotations: {summary: No single source fits a trigger's detectors.}
+      - alert: SkylocatorDamagedData
+        expr: increase(skylocator_cautions_total{flag=~"gap|excess_noise|doubtful_detector|inconsistent|short_series|no_sensitivity"}[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.detector }}'s data were flagged {{ $labels.flag }}. The log gives the cause."}
+      - alert: SkylocatorDoubtfulRequest
+        expr: increase(skylocator_flagged_triggers_total{flag=~"wrong_band|poor_template|no_series|no_distance|prior_excludes_source|ignored_option"}[10m]) > 0
+        labels: {severity: info}
+        annotations: {summary: "A trigger was flagged {{ $labels.flag }}. The log gives the cause."}
       - alert: SkylocatorNoMasses
         expr: increase(skylocator_flagged_triggers_total{flag="no_masses"}[10m]) > 0
         labels: {severity: info}

@@ -19,17 +19,17 @@ BAYESTAR_DEFAULTS: dict[str, Any] = {
 
 Method = Literal["auto", "kde", "flow", "refined", "joint"]
 METHODS: tuple[str, ...] = get_args(Method)[1:]
-Flag = Literal["inconsistent", "no_series", "prior_excludes_source", "no_masses"]
 Provider = Literal["auto", "cpu", "cuda"]
 DetectorName = Annotated[str, AfterValidator(lambda name: name.strip().upper())]
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     method: Method = Field(
         "auto", description="auto is joint with series and PSDs, refined with sensitivities, and otherwise kde"
     )
+    event_id: str | None = Field(None, min_length=1, max_length=256, description="names the event in its files")
     samples: int = Field(5000, ge=100, le=100_000, description="posterior samples, or draws from the network")
     bandwidth: float = Field(0.02, ge=0.001, le=0.5, description="the KDE's width in radians")
     seed: int = Field(0, ge=0, description="the same request and seed give the same pixels")
@@ -59,6 +59,9 @@ class Options(BaseModel):
     f_high_truncate: float = Field(0.95, gt=0, le=1, description="use each PSD up to this part of its top frequency")
     waveform: str = Field("IMRPhenomD", description="the pipeline's approximant")
     enable_snr_series: bool = Field(True, description="when false, use only each trigger's SNR, phase and time")
+    check_data: bool = Field(
+        True, description="mend or leave out damaged data; when false, trust them as BAYESTAR does"
+    )
     agreement: bool = Field(False, description="also run the network, and report its agreement with the map")
 
     @property
@@ -70,8 +73,8 @@ class Options(BaseModel):
     @field_validator("waveform")
     @classmethod
     def _check_waveform(cls, name: str) -> str:
-        families = ("Taylor", "SpinTaylor", "SPAtmplt", "IMRPhenom", "SEOBNR", "EOBNR", "TEOB", "NRSur", "NRHybSur")
-        if name not in ("o1-uberbank", "o2-uberbank") and not (name.startswith(families) and name.isidentifier()):
+        families = ("Taylor", "SPAtmplt", "IMRPhenom", "SEOBNR", "EOBNR", "TEOB", "NRSur", "NRHybSur")
+        if name not in ("o1-uberbank", "o2-uberbank") and not (any(map(name.count, families)) and name.isidentifier()):
             raise ValueError("is not an approximant such as IMRPhenomD, TaylorF2 or o2-uberbank")
         return name
 

@@ -2,62 +2,72 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
+from skylocator.cautions import Caution
+from skylocator.data import gpstime
 from skylocator.data.detectors import geometry
-from skylocator.data.event import Event
-from skylocator.errors import InputError
-from skylocator.methods import neural, refined
+from skylocator.data.event import Detection, Event
+from skylocator.methods import neural, readings, refined
+from skylocator.methods.choice import NEURAL, choose_method, shortcomings
 from skylocator.network.model import Model
-from skylocator.options import BAYESTAR_FACTOR, Options
-from skylocator.signal.observation import Observation
+from skylocator.options import BAYESTAR_DEFAULTS, BAYESTAR_FACTOR, Options
+from skylocator.signal.quality import inspect
 from skylocator.sky.skymap import SkyMap, Stopwatch
 
 
-def make_sky_map(event: Event, options: Options, model: Model, stopwatch: Stopwatch | None = None) -> SkyMap:
+def make_sky_map(event: Event, asked: Options, model: Model, stopwatch: Stopwatch | None = None) -> SkyMap:
     started, stopwatch = time.perf_counter(), stopwatch or Stopwatch()
-    event = _select(event, options)
-    observation = Observation.of(event, options)
-    objection = model.manifest.domain.objection(observation)
+    event = _select(event, asked)
+    inspection = inspect(event, asked)
+    observation = inspection.observation
     settled = {
-        "method": _choose_method(options, event, model, objection),
-        "rescale_loglikelihood": options.rescale_loglikelihood or _default_factor(event),
-        "f_low": event.template.f_low,
+        "method": choose_method(asked, observation, "refined" if event.is_for_bayestar else "joint"),
+        "rescale_loglikelihood": asked.rescale_loglikelihood or _default_factor(event),
+        "f_low": observation.template.f_low,
         "taper": event.taper,
     }
-    options = options.model_copy(update=settled)
+    options = asked.model_copy(update=settled)
+    cautions = inspection.cautions + shortcomings(asked, options.method, observation)
     stopwatch.lap("prepare")
 
-    is_neural, agreement = options.method in ("kde", "flow"), None
-    if is_neural:
-        found = neural.localize(observation, options, model, stopwatch)
+    method: readings.Method
+    if options.method in NEURAL:
+        neural.check_domain(observation, options, model)
+        method = partial(neural.localize, options=options, model=model, stopwatch=stopwatch)
     elif options.method == "joint":
         from skylocator.methods import joint  # its SciPy takes as long to import as thirty refined maps
 
-        found = joint.localize(observation, options, stopwatch)
+        method = partial(joint.localize, options=options, stopwatch=stopwatch)
     else:
-        found = refined.localize(observation, options, stopwatch)
+        method = partial(refined.localize, options=options, stopwatch=stopwatch)
+    found = readings.localize(method, inspection, options)
     stopwatch.lap("finish")
-    if options.agreement and not is_neural and not objection:
-        agreement = neural.agreement(observation, found.pixels, options, model, stopwatch)
 
-    history = [f"{name}={value}" for name, value in options if value not in (None, [])]
-    if is_neural or options.agreement:
-        history.append(f"model not used: {objection}" if objection else f"model={model.sha256}")
+    history, agreement = [f"{name}={value}" for name, value in options if _is_set(name, value)], None
+    if options.agreement and options.method not in NEURAL:
+        if objection := model.manifest.domain.objection(observation):
+            cautions.append(Caution("ignored_option", None, f"there is no agreement: for the model, {objection}"))
+        else:
+            agreement = neural.agreement(observation, found.pixels, options, model, stopwatch)
+    if options.method in NEURAL or agreement is not None:
+        history.append(f"model={model.sha256}")
+    found = replace(found, cautions=(*cautions, *found.cautions))
     return SkyMap(
-        pixels=found.pixels,
-        distances=found.distances,
-        bayes_factors=found.bayes_factors,
-        flags=found.flags if event.has_series else (*found.flags, "no_series"),
-        source=found.source,
+        **vars(found),
         agreement=agreement,
         method="refined" if "no_masses" in found.flags else options.method,
-        event_id=event.event_id,
-        detectors=tuple(sorted(detector.name for detector in observation.detectors)),
-        gps_ns=observation.gps_ns,
-        history=tuple(history),
+        event_id=_name(event, options, found.detection),
+        history=(*history, *map(str, found.cautions)),
         runtime=time.perf_counter() - started,
         timings=stopwatch.timings,
     )
+
+
+def as_for_bayestar(event: Event) -> Event:
+    """Return an event with a drop-in's defaults, under which `auto` stops at the map that BAYESTAR makes."""
+    template = replace(event.template, f_low=BAYESTAR_DEFAULTS["f_low"])
+    return replace(event, template=template, snr_factor=BAYESTAR_FACTOR, taper=True, is_for_bayestar=True)
 
 
 def _select(event: Event, options: Options) -> Event:
@@ -70,30 +80,15 @@ def _select(event: Event, options: Options) -> Event:
     return replace(event, template=template, taper=event.taper if options.taper is None else options.taper)
 
 
+def _is_set(name: str, value: object) -> bool:
+    return value not in (None, []) and name not in ("event_id", "ra", "dec", "format")
+
+
+def _name(event: Event, options: Options, detection: Detection) -> str | int:
+    if options.event_id or event.event_id not in (None, ""):
+        return options.event_id or event.event_id  # type: ignore[return-value]
+    return f"GPS{detection.gps_ns / gpstime.SECOND:.2f}"
+
+
 def _default_factor(event: Event) -> float:
     return event.snr_factor if event.has_series else BAYESTAR_FACTOR
-
-
-def without_joint(options: Options, event: Event) -> Options:
-    """Return the options of a drop-in, for which `auto` stops at the map that BAYESTAR makes."""
-    is_known = all(trigger.has_sensitivity for trigger in _select(event, options).triggers)
-    return options.model_copy(update={"method": "refined"}) if options.method == "auto" and is_known else options
-
-
-def _choose_method(options: Options, event: Event, model: Model, objection: str | None) -> str:
-    triggers = sorted(event.triggers, key=lambda trigger: trigger.detector)
-    insensitive = ", ".join(trigger.detector for trigger in triggers if not trigger.has_sensitivity)
-    incomplete = ", ".join(trigger.detector for trigger in triggers if not (trigger.series and trigger.psd))
-    method = options.method
-    if method == "auto":
-        method = "kde" if insensitive else "refined" if incomplete else "joint"
-    if method == "joint" and incomplete:
-        raise InputError(f"method joint needs an SNR series and a psd for {incomplete}")
-    if method == "refined" and insensitive:
-        raise InputError(f"method refined needs a psd or sigmasq for {insensitive}")
-    if method in ("kde", "flow") and objection:
-        remedy = "with a PSD for every detector, method refined has no such limit"
-        raise InputError(f"the event is outside the model's domain: {objection}; {remedy}")
-    if method == "flow" and not model.manifest.has_density:
-        raise InputError("method flow needs a model with a density, and this one gives only samples; use kde")
-    return method

@@ -34,3 +34,7 @@ def comoving_share(distances: Floats) -> Floats:
 
 def redshift(distances: Floats) -> Floats:
     return np.asarray(np.interp(distances, _history().luminosity_distance, _history().redshift))
+
+
+def luminosity_distance(redshifts: Floats) -> Floats:
+    return np.asarray(np.interp(redshifts, _history().redshift, _history().luminosity_distance))

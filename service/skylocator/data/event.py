@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class SnrSeries:
     values: Complexes
 
     def __post_init__(self) -> None:
-        vars(self).update(epoch_ns=int(self.epoch_ns), values=np.asarray(self.values, complex))
+        vars(self).update(epoch_ns=int(self.epoch_ns), values=np.array(self.values, complex))
 
     @property
     def is_conjugated(self) -> bool:
@@ -81,10 +81,6 @@ class Trigger:
     psd: Psd | None = None
     sigmasq: float | None = None
 
-    @property
-    def has_sensitivity(self) -> bool:
-        return self.psd is not None or self.sigmasq is not None
-
     def slid(self, offset_ns: int) -> Self:
         """Apply a time slide. A series moves too, unless its pipeline had already moved it to the slid time."""
         if not offset_ns:
@@ -100,17 +96,13 @@ class Trigger:
         """Refuse unusable data. This is not done on construction, so that a broken detector can be disabled."""
         if self.series is not None:
             self.series.check()
-        elif not self.has_sensitivity:
-            raise InputError("there is no SNR series, and no PSD or sigmasq; send the series or the PSD")
         elif self.peak is None or self.time_ns is None:
             raise InputError(
                 "there is no SNR series, nor an snr, coa_phase and end_time from a pipeline whose phase convention "
-                "is known by its process.program"
+                "is known by its process.program; have the pipeline write its SNR series"
             )
         else:
             require_within("snr", abs(self.peak), 0.01, MAX_SNR)
-        if self.psd is None and self.sigmasq is not None:
-            require_within("sigmasq", self.sigmasq, 1e-6, 1e18, " Mpc^2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +114,9 @@ class Event:
     event_id: str | int | None = None
     snr_factor: float = CALIBRATED_FACTOR
     taper: bool = False
+    is_for_bayestar: bool = False
+    # True where nothing shows which convention the peaks' phases follow.
+    may_be_conjugated: bool = False
 
     def __post_init__(self) -> None:
         require_within("the number of detectors", len(self.triggers), 1, MAX_DETECTORS)
@@ -140,11 +135,22 @@ class Event:
             raise InputError("enable_snr_series is false, but no detector has an snr and coa_phase to use instead")
         return replace(self, triggers=kept)
 
+    def conjugated(self) -> Self:
+        return replace(self, triggers=tuple(replace(t, peak=t.peak and t.peak.conjugate()) for t in self.triggers))
+
     def without(self, detectors: Collection[str]) -> Self:
         kept = tuple(trigger for trigger in self.triggers if trigger.detector not in detectors)
         if not kept:
             raise InputError("disable_detector leaves no detector")
         return replace(self, triggers=kept)
+
+
+class Detection(NamedTuple):
+    """The GPS time of the peak in the loudest detector, the network SNR, and the detectors that were used."""
+
+    gps_ns: int
+    snr: float
+    detectors: tuple[str, ...]
 
 
 def require_within(name: str, value: float, low: float, high: float, unit: str = "") -> None:

@@ -21,7 +21,13 @@ class Psd:
     values: Floats
 
     def __post_init__(self) -> None:
-        vars(self).update(values=np.asarray(self.values, float))
+        # The integral of the values is kept, so they are a copy that cannot change.
+        vars(self).update(values=np.array(self.values, float))
+        self.values.flags.writeable = False
+
+    def check(self) -> None:
+        """Refuse a PSD that cannot be used. This is not done on construction, so that its detector can be disabled."""
+        self.inverse_integral(np.zeros(1))
 
     @property
     def f_max(self) -> float:

@@ -1,9 +1,13 @@
 """Whether one source can explain all of the detectors, and whether the distance prior allows it."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from skylocator.cautions import Caution
 from skylocator.likelihood.coherent import CoherentLikelihood
 from skylocator.likelihood.envelope import envelope
 from skylocator.likelihood.prior import DistancePrior
@@ -27,35 +31,60 @@ def log_evidence(observation: Observation, prior: DistancePrior, factor: float) 
     return resolve(CoherentLikelihood(observation, prior, factor), FOR_AN_INTEGRAL).log_mean
 
 
-def log_incoherent_evidence(observation: Observation, prior: DistancePrior, factor: float) -> float:
-    """Return the log Bayes factor of a separate source in each detector against noise."""
-    # One detector's response varies so gently that 48 directions give its mean over the sky to a few percent.
-    directions = healpix.centres(healpix.all_pixels(1))
-    alone = (CoherentLikelihood(observation.alone(k), prior, factor) for k in range(len(observation.detectors)))
-    return sum(float(np.logaddexp.reduce(one(directions).log_density)) - math.log(len(directions)) for one in alone)
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The log Bayes factors against noise of one source in all detectors, and of a source in each alone."""
+
+    observation: Observation
+    prior: DistancePrior
+    factor: float
+    log_coherent: float
+
+    @classmethod
+    def under_default_prior(cls, observation: Observation, factor: float) -> Self:
+        prior = DistancePrior.default(observation.best_horizon)
+        return cls(observation, prior, factor, log_evidence(observation, prior, factor))
+
+    @cached_property
+    def log_alone(self) -> list[float]:
+        # One detector's response varies so gently that 48 directions give its mean over the sky to a few percent.
+        directions, observation = healpix.centres(healpix.all_pixels(1)), self.observation
+        alone = (
+            CoherentLikelihood(observation.alone(k), self.prior, self.factor) for k in range(len(observation.peaks))
+        )
+        return [float(np.logaddexp.reduce(one(directions).log_density)) - math.log(len(directions)) for one in alone]
+
+    @property
+    def log_coherence(self) -> float:
+        """The log Bayes factor of one source against a separate one in each detector."""
+        return self.log_coherent - sum(self.log_alone) if len(self.observation.detectors) > 1 else 0.0
 
 
-def log_coherence(observation: Observation, prior: DistancePrior, factor: float, log_coherent: float) -> float:
-    """Return the log Bayes factor of one source, whose evidence is given, against a separate one in each detector."""
-    return log_coherent - log_incoherent_evidence(observation, prior, factor) if len(observation.detectors) > 1 else 0.0
-
-
-def excludes_source(prior: DistancePrior, log_evidence_in_range: float, log_default_evidence: float) -> bool:
+def excludes_source(in_range: Evidence, default: Evidence) -> bool:
     """Tell whether the data rule out a prior's range. A prior is not blamed for the empty volume beyond the reach."""
-    log_dilution = 3 * math.log(max(prior.maximum / prior.reach, 1))
-    return log_evidence_in_range + log_dilution - log_default_evidence < _LEAST_LOG_BAYES_FACTOR
+    log_dilution = 3 * math.log(max(in_range.prior.maximum / in_range.prior.reach, 1))
+    return in_range.log_coherent + log_dilution - default.log_coherent < _LEAST_LOG_BAYES_FACTOR
 
 
-def is_consistent(observation: Observation, log_bayes_factor: float) -> bool:
-    """Tell whether the detectors' peaks line up, and their `log_coherence` allows one source."""
-    return log_bayes_factor >= _LEAST_LOG_BAYES_FACTOR and _peaks_line_up(observation)
+def disagreement(observation: Observation, evidence: Evidence | None) -> Caution | None:
+    """Return why no single source fits the detectors, if none does."""
+    if len(observation.detectors) == 1:
+        return None
+    pairs = list(zip(observation.detectors, observation.peaks, strict=True))
+    for data, peak in pairs:
+        if peak.snr == 0:
+            return Caution("inconsistent", data.name, "its series misses the time at which the others saw the event")
+    if not _peaks_line_up(observation):
+        data, _ = max(pairs[1:], key=lambda pair: pair[0].own_peak.snr)
+        return Caution("inconsistent", data.name, "no direction lines up its peak with the others'")
+    if evidence and evidence.log_coherence < _LEAST_LOG_BAYES_FACTOR:
+        return Caution("inconsistent", pairs[0][0].name, "the others did not see its signal as they should have")
+    return None
 
 
 def _peaks_line_up(observation: Observation) -> bool:
     """Tell whether the delays of some direction take in nearly all of each detector's own peak."""
-    if any(peak.snr == 0 for peak in observation.peaks):
-        return False
-    own = sum(detector.own_peak().snr ** 2 for detector in observation.detectors)
+    own = sum(detector.own_peak.snr**2 for detector in observation.detectors)
     # A quiet detector's own peak is noise, about 10 in squared SNR. Loud signals lose a little to calibration.
     needed = own - (12 + 6 * len(observation.detectors) + 0.02 * own)
     # Between samples this far apart, a peak loses at most 0.15^2 / 4 of its squared SNR.

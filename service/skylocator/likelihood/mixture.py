@@ -8,6 +8,7 @@ import numpy as np
 
 from skylocator.likelihood.coherent import CoherentLikelihood
 from skylocator.numerics.arrays import Floats
+from skylocator.sky.layers import mixed_moments
 from skylocator.sky.mesh import Density
 
 
@@ -39,9 +40,7 @@ class Mixture(Density[MixedMarginals]):
         shares /= total
         means = np.array([part.distance_mean for part in parts])
         deviations = np.array([part.distance_std for part in parts])
-        mean = np.sum(shares * means, axis=0)
-        variance = np.sum(shares * (deviations**2 + (means - mean) ** 2), axis=0)
-        return MixedMarginals(top + np.log(total), mean, np.sqrt(variance), shares)
+        return MixedMarginals(top + np.log(total), *mixed_moments(shares, means, deviations), shares)
 
     def ceiling(self, directions: Floats, radii: Floats, floor: float) -> Floats:
         limits = [component.ceiling(directions, radii, floor - weight) + weight for component, weight in self._terms]

@@ -52,8 +52,8 @@ class DistancePrior:
             raise InputError(f"min_distance, {self.minimum:g} Mpc, is not below max_distance, {self.maximum:g} Mpc")
 
     @classmethod
-    def default(cls, horizons: Floats) -> Self:
-        reach = float(horizons.max()) / _SNR_AT_REACH
+    def default(cls, best_horizon: float) -> Self:
+        reach = best_horizon / _SNR_AT_REACH
         return cls(reach, 0, reach)
 
     @property

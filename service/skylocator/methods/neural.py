@@ -2,26 +2,31 @@
 
 import numpy as np
 
-from skylocator.likelihood import coherence
-from skylocator.methods.refined import under_default_prior
+from skylocator.errors import InputError
 from skylocator.network.kde import Kde
 from skylocator.network.model import Model, Posterior
 from skylocator.options import Options
 from skylocator.signal.observation import Observation
-from skylocator.sky.mesh import resolve
+from skylocator.sky.mesh import Grain, resolve
 from skylocator.sky.skymap import Localization, Pixels, Stopwatch
 
 
-def localize(observation: Observation, options: Options, model: Model, stopwatch: Stopwatch) -> Localization:
+def check_domain(observation: Observation, options: Options, model: Model) -> None:
+    if objection := model.manifest.domain.objection(observation):
+        remedy = "with a PSD, method refined has no such limit"
+        raise InputError(f"the event is outside the model's domain: {objection}; {remedy}")
+    if options.method == "flow" and not model.manifest.has_density:
+        raise InputError("method flow needs a model with a density, and this one gives only samples; use kde")
+
+
+def localize(
+    observation: Observation, grain: Grain, options: Options, model: Model, stopwatch: Stopwatch
+) -> tuple[Localization, None]:
     posterior = _draw(observation, options, model, stopwatch)
     density = posterior if options.method == "flow" else Kde(posterior.directions, options.bandwidth)
-    mesh = resolve(density, samples=posterior.pixels)
+    mesh = resolve(density, grain, posterior.pixels)
     stopwatch.lap("mesh")
-    log_coherence = 0.0
-    if observation.horizons is not None and len(observation.detectors) > 1:
-        _, log_coherence = under_default_prior(observation, options.snr_factor)
-    pixels = Pixels.normalized(mesh.uniq, mesh.values.log_density)
-    return Localization(pixels, flags=() if coherence.is_consistent(observation, log_coherence) else ("inconsistent",))
+    return Localization(observation.seen, Pixels.normalized(mesh.uniq, mesh.values.log_density)), None
 
 
 def agreement(observation: Observation, pixels: Pixels, options: Options, model: Model, stopwatch: Stopwatch) -> float:

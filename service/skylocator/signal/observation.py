@@ -10,16 +10,14 @@ import numpy as np
 
 from skylocator.data import gpstime
 from skylocator.data.detectors import earth_to_sky, geometry
-from skylocator.data.event import Event, Template
+from skylocator.data.event import Detection, Event, Template
 from skylocator.errors import InputError
 from skylocator.numerics.arrays import Floats
 from skylocator.options import DEFAULTS, Options
-from skylocator.signal.detector_data import DetectorData, Peak, read_detector
+from skylocator.signal.detector_data import ABOVE_NOISE, DetectorData, Peak, read_detector
 from skylocator.signal.sensitivity import Spectrum, Waveform
 
 _TIMING_SLACK = 0.005
-# Gaussian noise passes this SNR once in 30,000 series of 0.2 s.
-_ABOVE_NOISE = 5.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,6 @@ class Observation:
     Times count from the GPS time `origin_ns`. A detector whose series misses the event has a peak of SNR 0.
     """
 
-    template: Template
     waveform: Waveform
     origin_ns: int
     detectors: tuple[DetectorData, ...]
@@ -38,24 +35,35 @@ class Observation:
 
     @classmethod
     def of(cls, event: Event, options: Options = DEFAULTS) -> Self:
-        shape = Waveform.of(event.template, options.waveform, event.taper)
-        triggers = sorted(event.triggers, key=lambda trigger: trigger.detector)
-        origin_ns = min(t.series.epoch_ns if t.series else t.time_ns or 0 for t in triggers)
-        detectors = [read_detector(trigger, shape, options.f_high_truncate, origin_ns) for trigger in triggers]
+        """Return an event's data as they are. `quality.inspect` returns them mended."""
+        return cls.around(*read_detectors(event, options))
+
+    @classmethod
+    def around(cls, waveform: Waveform, origin_ns: int, detectors: Sequence[DetectorData]) -> Self:
+        """Find the event in some detectors' series."""
         anchor, loudest = _find_event(detectors)
         peaks = [
             detector.peak_near(loudest.time, _light_travel(detector, anchor) + _timing_slack(detector))
             or Peak(0, loudest.time)
             for detector in detectors
         ]
-        ranks = sorted(range(len(peaks)), key=lambda k: -peaks[k].snr)
-        return cls(event.template, shape, origin_ns, tuple(detectors[k] for k in ranks), tuple(peaks[k] for k in ranks))
+        ranks = sorted(range(len(peaks)), key=lambda k: (-peaks[k].snr, detectors[k].name))
+        return cls(waveform, origin_ns, tuple(detectors[k] for k in ranks), tuple(peaks[k] for k in ranks))
+
+    def of_detectors(self, detectors: Sequence[DetectorData]) -> Self:
+        """Find the event afresh in other data."""
+        return self.around(self.waveform, self.origin_ns, detectors)
+
+    def without(self, name: str) -> Self:
+        """Return what the other detectors saw, over as long a window of time."""
+        others = self.of_detectors([data for data in self.detectors if data.name != name])
+        return replace(others, fixed_half_window=self.half_window)
 
     def alone(self, index: int) -> Self:
         """Return what one detector saw, over as long a window of time."""
         detector = self.detectors[index]
-        own = detector.own_peak()
-        peak = own if detector.trigger_time is not None or own.snr > _ABOVE_NOISE else self.peaks[index]
+        own = detector.event_peak(self.peaks[index])
+        peak = own if own.snr > ABOVE_NOISE or detector.trigger_time is not None else self.peaks[index]
         return replace(self, detectors=(detector,), peaks=(peak,), fixed_half_window=self.half_window)
 
     def with_detectors(self, detectors: Sequence[DetectorData]) -> Self:
@@ -65,16 +73,21 @@ class Observation:
         vars(other).update({name: getattr(self, name) for name in shared})
         return other
 
-    def with_f_low(self, f_low: float, options: Options) -> Self:
-        """Return the same event with a template that starts sharply at another frequency."""
-        template = replace(self.template, f_low=f_low)
-        waveform = Waveform.of(template, options.waveform)
-        spectra = [Spectrum.of(waveform, detector.psd, options.f_high_truncate) for detector in self.detectors]
-        pairs = zip(self.detectors, spectra, strict=True)
-        detectors = tuple(
-            replace(detector, spectrum=spectrum, horizon=spectrum.horizon) for detector, spectrum in pairs
-        )
-        return replace(self, template=template, waveform=waveform, detectors=detectors)
+    def with_template(self, template: Template, options: Options) -> Self:
+        """Return the same series, taken as filtered in another band, with sharp ends."""
+        waveform, detectors = Waveform.of(template, options.waveform), []
+        for data in self.detectors:
+            spectrum = Spectrum.of(waveform, data.psd, options.f_high_truncate)
+            detectors.append(replace(data, spectrum=spectrum, horizon=spectrum.horizon if data.psd else data.horizon))
+        return replace(self, waveform=waveform, detectors=tuple(detectors))
+
+    @property
+    def template(self) -> Template:
+        return self.waveform.template
+
+    @property
+    def seen(self) -> Detection:
+        return Detection(self.gps_ns, self.network_snr, tuple(sorted(data.name for data in self.detectors)))
 
     @property
     def precision(self) -> type[np.floating]:
@@ -97,13 +110,17 @@ class Observation:
     @property
     def stands_out(self) -> bool:
         """Whether any detector's peak is louder than its noise alone would make one."""
-        return self.peaks[0].snr > _ABOVE_NOISE
+        return self.peaks[0].snr > ABOVE_NOISE
 
     @cached_property
     def horizons(self) -> Floats | None:
         """Each detector's sensitivity in Mpc, or None unless all are known."""
         horizons = [detector.horizon for detector in self.detectors]
         return None if None in horizons else np.array(horizons)
+
+    @property
+    def best_horizon(self) -> float:
+        return max(detector.horizon or 0 for detector in self.detectors)
 
     @cached_property
     def rotation(self) -> Floats:
@@ -157,13 +174,21 @@ class Observation:
         return 1 / math.hypot(1, *(2 * np.pi * frequencies * self.snrs * self._lever_arms))
 
 
-def _find_event(detectors: list[DetectorData]) -> tuple[DetectorData, Peak]:
+def read_detectors(event: Event, options: Options) -> tuple[Waveform, int, list[DetectorData]]:
+    """Return an event's waveform, the GPS time from which its times count, and its detectors' data."""
+    waveform = Waveform.of(event.template, options.waveform, event.taper)
+    triggers = sorted(event.triggers, key=lambda trigger: trigger.detector)
+    origin_ns = min(t.series.epoch_ns if t.series else t.time_ns or 0 for t in triggers)
+    return waveform, origin_ns, [read_detector(t, waveform, options.f_high_truncate, origin_ns) for t in triggers]
+
+
+def _find_event(detectors: Sequence[DetectorData]) -> tuple[DetectorData, Peak]:
     """Return the loudest peak near a trigger time or, where no time is given, the loudest of all."""
     timed = [detector for detector in detectors if detector.trigger_time is not None]
     candidates = [detector for detector in timed if detector.triggered_peak()] if timed else detectors
     if not candidates:
         raise InputError(f"{timed[0].name}: the trigger's time lies outside its SNR series; check time and epoch")
-    detector, peak = max(((c, c.own_peak()) for c in candidates), key=lambda pair: pair[1].snr)
+    detector, peak = max(((c, c.own_peak) for c in candidates), key=lambda pair: pair[1].snr)
     if peak.snr < 0.01:
         raise InputError(f"{detector.name}: the SNR series is zero at the trigger's time")
     return detector, peak

@@ -57,7 +57,7 @@ class Waveform:
 
     def pipeline_strain(self, frequencies: Floats) -> Complexes:
         """Return the strain with the pipeline's own phase. IMRPhenomXAS stands in for models that need data files."""
-        is_phenom_d = self.name.startswith(("IMRPhenomD", "IMRPhenomPv"))
+        is_phenom_d = "IMRPhenomD" in self.name or "IMRPhenomPv" in self.name
         return self._at(frequencies, lalsimulation.IMRPhenomD if is_phenom_d else lalsimulation.IMRPhenomXAS)
 
     def _at(self, frequencies: Floats, with_merger: int) -> Complexes:
@@ -141,6 +141,20 @@ class Spectrum:
         mean = float(shares @ waveform.centres)
         bandwidth = math.sqrt(shares @ (waveform.centres - mean) ** 2)
         return cls(waveform.edges, shares, math.sqrt(sigmasq), mean, max(bandwidth, 0.3))
+
+    @cached_property
+    def peak_density(self) -> float:
+        """The largest share of the squared SNR in one hertz."""
+        return float((self.shares / (self.edges[1:] - self.edges[:-1])).max())
+
+    @property
+    def reach(self) -> float:
+        """The seconds each side of its peak over which a series tells of the source. More adds next to nothing."""
+        return max(0.1, 2 / self.bandwidth)
+
+    def quantile(self, share: float) -> float:
+        """Return the frequency below which a share of the squared SNR lies."""
+        return float(np.interp(share, np.append(0, np.cumsum(self.shares)), self.edges))
 
     def on_grid(self, delta_f: float, count: int) -> Floats:
         """Return the shares in `count` even bins centred on multiples of `delta_f`."""

@@ -59,3 +59,11 @@ def _invert(mean: Floats, deviation: Floats, table: Floats) -> Floats:
                 below, above = table[index, row], table[index + 1, row]
                 parameters[row, i] = (below + (position - index) * (above - below)) * unit
     return parameters
+
+
+def ansatz_moments(mu: Floats, sigma: Floats) -> Floats:
+    """Return the rows of means and standard deviations. Where there is no distance, both are 0."""
+    is_known = np.isfinite(mu) & (sigma > 0)
+    # Below this ratio, the sums in `_describe` lose their digits.
+    rows = _describe(np.maximum(np.divide(mu, sigma, out=np.ones(len(mu)), where=is_known), -14))
+    return np.where(is_known, np.array([np.ones(len(mu)), rows[0]]) * sigma / rows[2], 0)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
@@ -70,6 +70,10 @@ class Grain:
     tolerance: float
     max_splits: int
     coarse_limit: float
+
+    def for_share(self, share: float) -> "Grain":
+        """Return the grain for a density that will be only a share of a map."""
+        return replace(self, tolerance=self.tolerance / share, coarse_limit=self.coarse_limit / share)
 
 
 FOR_A_MAP = Grain(4, 1.3e-4, 1024, 1.3e-4)

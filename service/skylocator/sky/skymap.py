@@ -9,10 +9,12 @@ from typing import Self
 
 import numpy as np
 
+from skylocator.cautions import Caution, Flag
+from skylocator.data.event import Detection
 from skylocator.errors import InputError
 from skylocator.numerics.arrays import Floats, Integers
-from skylocator.options import Flag
 from skylocator.sky import healpix
+from skylocator.sky.ansatz import ansatz_parameters
 
 SQUARE_DEGREES = math.degrees(1) ** 2
 
@@ -40,26 +42,31 @@ class Pixels:
     def normalized(cls, uniq: Integers, log_density: Floats) -> Self:
         # The floor keeps the far sky positive, where tools take logarithms, and clear of slow subnormal numbers.
         pixels = cls(uniq, np.exp(np.maximum(log_density - log_density.max(), -600)))
-        pixels.density[:] /= np.sum(pixels.density * pixels.areas)
+        pixels.density[:] /= np.sum(pixels.probabilities)
         return pixels
 
     @cached_property
     def areas(self) -> Floats:
         return healpix.areas(self.uniq)
 
+    @property
+    def probabilities(self) -> Floats:
+        return self.density * self.areas
+
     @cached_property
-    def _ranked(self) -> tuple[Integers, Floats]:
+    def ranked(self) -> tuple[Integers, Floats]:
+        """The rows from the densest down, and their running probability."""
         ranks = np.argsort(-self.density)
-        return ranks, np.cumsum((self.density * self.areas)[ranks])
+        return ranks, np.cumsum(self.probabilities[ranks])
 
     def level(self, probability: float) -> float:
         """Return the density at the edge of a credible region."""
-        ranks, running = self._ranked
+        ranks, running = self.ranked
         return float(self.density[ranks[np.searchsorted(running[:-1], probability)]])
 
     def area(self, probability: float) -> float:
         """Return a credible region's area in square degrees."""
-        ranks, running = self._ranked
+        ranks, running = self.ranked
         return (
             float(np.interp(probability, np.append(0, running), np.append(0, np.cumsum(self.areas[ranks]))))
             * SQUARE_DEGREES
@@ -75,11 +82,16 @@ class Pixels:
 
 @dataclass(frozen=True, eq=False)
 class Distances:
-    """The rows DISTMU, DISTSIGMA and DISTNORM, and the distance's moments over the whole sky, in Mpc."""
+    """The mean and standard deviation of distance in Mpc: `moments` (2, pixels), and over the whole sky."""
 
-    layers: Floats
+    moments: Floats
     mean: float
     std: float
+
+    @cached_property
+    def layers(self) -> Floats:
+        """The rows DISTMU, DISTSIGMA and DISTNORM."""
+        return ansatz_parameters(*self.moments)
 
 
 @dataclass(frozen=True)
@@ -102,11 +114,16 @@ class SourcePosterior:
 class Localization:
     """What a method finds. Only the likelihood gives distances and Bayes factors."""
 
+    detection: Detection
     pixels: Pixels
     distances: Distances | None = None
     bayes_factors: BayesFactors | None = None
-    flags: tuple[Flag, ...] = ()
     source: SourcePosterior | None = None
+    cautions: tuple[Caution, ...] = ()
+
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        return tuple(dict.fromkeys(caution.flag for caution in self.cautions))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -115,20 +132,23 @@ class SkyMap(Localization):
 
     agreement: float | None
     method: str
-    event_id: str | int | None
-    detectors: tuple[str, ...]
-    gps_ns: int
+    event_id: str | int
     history: tuple[str, ...]
     runtime: float
     timings: dict[str, float]
 
+    @property
+    def name(self) -> str:
+        """The event's id as one line of text."""
+        text = "".join(letter if letter.isprintable() else " " for letter in str(self.event_id))
+        return f"Event {text}" if isinstance(self.event_id, int) else text
+
     def require_source(self) -> SourcePosterior:
         if self.source is not None:
             return self.source
-        if "no_masses" in self.flags:
-            raise InputError(
-                "there are no samples: no masses and spins in the prior were found to fit; the map is valid"
-            )
+        for caution in self.cautions:
+            if caution.flag == "no_masses":
+                raise InputError(f"there are no samples: {caution.cause}")
         raise InputError(
             f"method {self.method} gives no samples; method joint does, from every detector's series and PSD"
         )

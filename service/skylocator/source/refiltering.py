@@ -27,8 +27,6 @@ from skylocator.source.waveform import LOG_STEP
 
 # White noise of this variance is added to `C`, for rounding and for pipelines that approximate their templates.
 WHITE_FLOOR = 1e-3
-# The series is used this far from the event, in seconds, or for two over its bandwidth. More adds next to nothing.
-_REACH = 0.1
 _MOST_SAMPLES = 224
 # The series is thinned to the lowest rate that holds all but this share of its power.
 _ALIASED = 1e-5
@@ -39,7 +37,7 @@ class WhitenedSeries:
     """A stretch of one detector's series, at `times` from the observation's origin, ready to be filtered again.
 
     `template` is `conj(h0) / S` over the template's sigma at the `frequencies`, `cholesky` the lower factor of `C`, and
-    `solved` the transform of `C^-1 z` for times counted from `centre`. `log_likelihood` is that of `z` as noise.
+    `solved` the transform of `C^-1 z` for times counted from `centre`.
     """
 
     data: DetectorData
@@ -49,16 +47,14 @@ class WhitenedSeries:
     template: Complexes
     cholesky: Complexes
     solved: Complexes
-    log_likelihood: float
 
     @classmethod
     def of(cls, data: DetectorData, centre: float, waveform: Waveform, f_high_truncate: float) -> Self:
         assert data.psd is not None
         spectrum = data.spectrum
-        top = float(np.interp(1 - _ALIASED, np.append(0, np.cumsum(spectrum.shares)), spectrum.edges))
-        stride = max(int(data.sample_rate / top), 1)
+        stride = max(int(data.sample_rate / spectrum.quantile(1 - _ALIASED)), 1)
         rate = data.sample_rate / stride
-        reach = min(max(_REACH, 2 / spectrum.bandwidth), (_MOST_SAMPLES - 1) / (2 * rate))
+        reach = min(spectrum.reach, (_MOST_SAMPLES - 1) / (2 * rate))
         centre = min(max(centre, data.start), data.end)
         first = max(math.ceil((centre - reach - data.start) * data.sample_rate), 0)
         rows = np.arange(
@@ -79,11 +75,10 @@ class WhitenedSeries:
         autocorrelation[0] += WHITE_FLOOR
         cholesky = linalg.cholesky(linalg.toeplitz(autocorrelation), lower=True, overwrite_a=True, check_finite=False)
         solved = linalg.cho_solve((cholesky, True), data.values[rows], check_finite=False)
-        log_likelihood = -np.vdot(data.values[rows], solved).real / 2 - 2 * np.log(cholesky.diagonal().real).sum()
         solved = np.fft.fft(solved, count)[band]
         solved *= np.exp(-2j * np.pi * frequencies[band] * (times[0] - centre))
         template = weights[band] * strain.conj() / math.sqrt(power.sum())
-        return cls(data, centre, times, frequencies[band], template, cholesky, solved, log_likelihood)
+        return cls(data, centre, times, frequencies[band], template, cholesky, solved)
 
     def to_times(self, spectrum: Complexes, oversampling: int) -> tuple[Complexes, float]:
         """Return one period of a spectrum's transform, from a lag of zero, and its sample rate."""

@@ -168,6 +168,8 @@ class Sampler:
                 self._references += 1
                 power = points.coldest_power()
                 weights = points.weights(power)
+            if not np.isfinite(weights).all():
+                return False
             counting = weights > 0.01 * np.sum(weights * weights) / weights.sum()
             self._proposals.append(Gaussians.fit(self._rng, points.points[counting], weights[counting]))
             if power == 1 and effective_size(weights) >= _POINTS_TO_FINISH:
