@@ -4,7 +4,6 @@ ENV PATH=/opt/skylocator/bin:$PATH \
     PIP_NO_CACHE_DIR=1 \
     PIP_DISABLE_PIP_VERSION_CHECK=1 \
     NUMBA_CACHE_DIR=/var/cache/skylocator/numba \
-    MPLCONFIGDIR=/var/cache/skylocator/matplotlib \
     SKYLOCATOR_HOST=0.0.0.0
 WORKDIR /opt/source
 COPY pyproject.toml constraints.txt README.md LICENSE ./

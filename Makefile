@@ -12,7 +12,8 @@ serve: .venv/.serving
 	$(BIN)/skylocator serve
 
 test: .venv/.testing
-	$(BIN)/pytest
+	$(BIN)/skylocator warm-up
+	$(BIN)/pytest -n 2
 
 lint: .venv/.testing
 	$(BIN)/ruff check .

@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from skylocator.data.event import SnrSeries
-from skylocator.io.products.plot import to_png
+from skylocator.io.products.sky_picture import to_png
+from skylocator.io.products.summary import summarize
+from skylocator.io.schemas import Query
 from skylocator.io.triggers.reading import read_event
 from skylocator.network.model import load_model
 from skylocator.options import BAYESTAR_FACTOR, Options
@@ -77,7 +79,7 @@ def main():
             f"| {ours.bayes_factors.log_bsn:.2f}, {meta['log_bsn']:.2f} |"
         )
         if args.pictures:
-            (args.pictures / f"{name}.png").write_bytes(to_png(ours, compare=theirs))
+            (args.pictures / f"{name}.png").write_bytes(to_png(ours, summarize(ours, Query()), compare=theirs))
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ def test_batch_stops_or_keeps_going_and_resumes(events, tmp_path):
 
 
 def test_batch_shares_events_between_processes(events, coinc, tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "_EVENTS_PER_PROCESS", 1)
+    monkeypatch.setattr("skylocator.cli.batch._EVENTS_PER_PROCESS", 1)
     run(batch.main, coinc, tmp_path / "psd.xml", "-o", tmp_path, "--jobs", 2)
     for number, event in enumerate(events):
         assert_drop_in_map(tmp_path / f"{number}.fits", event)

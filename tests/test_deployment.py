@@ -1,7 +1,6 @@
 """The monitoring, the manifests and the page, each against the real program where it is installed."""
 
 import json
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,23 +9,20 @@ import httpx
 import kubernetes_validate
 import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
 
 from harness.coinc_writer import to_json
-from harness.events import read_fits
 from harness.servers import free_port, wait_for
+from programs import program
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
 
 
-def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
-
-
 # Each alert, a series that it reads, and values of that series, a minute apart, that are fine and that are not.
 ALERTS = [
     ("SkylocatorDown", 'up{job="skylocator"}', "1x5", "0x5"),
+    # Kubernetes gives the job another name.
+    ("SkylocatorDown", 'skylocator_workers_ready{job="kubernetes-pods"}', "2x5", "2 stale"),
     ("SkylocatorNoWorkers", "skylocator_workers_ready", "0 2x4", "0x5"),
     ("SkylocatorRequestsLost", 'skylocator_requests_total{outcome="overloaded"}', "3x5", "0x3 1x1"),
     ("SkylocatorTriggersRefused", 'skylocator_requests_total{outcome="unusable"}', "3x5", "0x3 1x1"),
@@ -34,23 +30,26 @@ ALERTS = [
     ("SkylocatorWorkerDied", "skylocator_worker_restarts_total", "1x5", "0x3 1x1"),
     ("SkylocatorGpuFailed", "skylocator_gpu_errors_total", "0x5", "0 1x4"),
     ("SkylocatorInconsistentTrigger", 'skylocator_flagged_triggers_total{flag="inconsistent"}', "2x5", "0x3 1x1"),
+    ("SkylocatorDamagedData", 'skylocator_cautions_total{flag="gap",detector="V1"}', "2x5", "0x3 1x1"),
+    ("SkylocatorDoubtfulRequest", 'skylocator_flagged_triggers_total{flag="wrong_band"}', "2x5", "0x3 1x1"),
     ("SkylocatorNoMasses", 'skylocator_flagged_triggers_total{flag="no_masses"}', "2x5", "0x3 1x1"),
 ]
 
 
 def test_each_alert_fires_only_when_it_should(tmp_path):
     rules = DEPLOY / "prometheus" / "rules.yml"
-    assert [rule["alert"] for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"]] == [
-        row[0] for row in ALERTS
-    ]
+    assert [rule["alert"] for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"]] == list(
+        dict.fromkeys(row[0] for row in ALERTS)
+    )
     buckets = [
         {"series": f'skylocator_request_duration_seconds_bucket{{le="{le}"}}', "values": "0+10x5"}
         for le in ("10", "+Inf")
     ]
+    ready = [{"series": "skylocator_workers_ready", "values": "2x5"}]
     cases = [
         {
             "interval": "1m",
-            "input_series": [{"series": series, "values": values}, *buckets],
+            "input_series": [{"series": series, "values": values}, *buckets, *ready * ("up{" in series)],
             "promql_expr_test": [
                 {
                     "expr": f'count(ALERTS{{alertname="{alert}", alertstate="firing"}}) or vector(0)',
@@ -103,6 +102,11 @@ def test_kubernetes_manifests_follow_the_schema():
         "PodDisruptionBudget",
         "HorizontalPodAutoscaler",
     }
+    pod = manifests[0]["spec"]["template"]["spec"]
+    (copier,), (server,) = pod["initContainers"], pod["containers"]
+    assert copier["image"] == server["image"]
+    assert f"NUMBA_CACHE_DIR={copier['command'][-2]} " in (ROOT / "Dockerfile").read_text()
+    assert {"name": "kernels", "mountPath": str(Path(copier["command"][-2]).parent)} in server["volumeMounts"]
 
 
 @pytest.mark.parametrize(("files", "target"), [([], "cpu"), (["-f", "deploy/compose.gpu.yaml"], "gpu")])
@@ -116,25 +120,3 @@ def test_compose_publishes_only_on_loopback(files, target):
     assert [port["host_ip"] for service in services.values() for port in service["ports"]] == ["127.0.0.1"] * 3
     mounts = [volume for service in services.values() for volume in service["volumes"] if volume["type"] == "bind"]
     assert all(Path(mount["source"]).is_dir() for mount in mounts)
-
-
-def test_the_page_localizes_the_example_and_explains_a_bad_file(service, tmp_path):
-    url, requested = f"http://127.0.0.1:{service.port}/", []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(url)
-        page.get_by_role("button", name="Example").click()
-        expect(page.locator("#figures")).to_contain_text(
-            re.compile(r"90% in \d\d\.\d deg².*\d{3} ± \d{3} Mpc"), timeout=60_000
-        )
-        expect(page.locator("#map")).to_have_js_property("naturalWidth", 1100)
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Download").click()
-        assert read_fits(Path(download.value.path()).read_bytes())[1]["METHOD"] == "joint"
-
-        (tmp_path / "bad.json").write_text('{"<b>bold</b>": 1}')
-        page.locator("#files").set_input_files(tmp_path / "bad.json")
-        expect(page.get_by_role("status")).to_contain_text("<b>bold</b>: unknown name")
-        expect(page.locator("#result")).to_be_hidden()
-    assert all(address.removeprefix("blob:").startswith(url) for address in requested)

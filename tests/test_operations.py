@@ -111,14 +111,15 @@ import sys, numba.core.dispatcher as d
 from skylocator.api import worker
 from skylocator.api.messages import Job
 from skylocator.io.schemas import Query
-model = worker.load_model()
+from skylocator.network.model import load_model
+model = load_model()
 worker.warm_up(model)
 d.Dispatcher.compile = None
 for path in sys.argv[1:]:
-    for options in ({}, {"method": "kde", "bandwidth": 0.5}, {"method": "flow"}, {"cosmology": 1, "format": "png"},
+    for options in ({}, {"method": "kde", "bandwidth": 0.5}, {"method": "flow"}, {"cosmology": 1, "format": "zip"},
                     {"min_distance": 999, "max_distance": 1000, "agreement": 1}):
         assert worker.answer(Job(open(path, "rb").read(), "", Query(**options)), model).status == 200
-assert not {"tensorflow", "keras", "skylocator_training"} & set(sys.modules)
+assert not {"tensorflow", "keras", "skylocator_training", "matplotlib"} & set(sys.modules)
 """
 
 

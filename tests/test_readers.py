@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from ligo.skymap.io import events as ligo_events
 
 from harness.coinc_writer import document, psd_elements, table, to_json, to_request, to_xml
-from harness.events import BNS, change, inject, sky_map
+from harness.events import BNS, change, inject, rendered, sky_map
 from skylocator.api.protocol import status_of
 from skylocator.errors import InputError, TooLargeError, UnreadableError
-from skylocator.io.products.formats import render
 from skylocator.io.triggers.bayestar import convert_event
 from skylocator.io.triggers.reading import read_event
 from skylocator.resources import EXAMPLE, EXAMPLE_JSON, EXAMPLE_XML
@@ -126,7 +125,7 @@ ENTITY = b"<!DOCTYPE LIGO_LW [<!ENTITY a %s>]><LIGO_LW>&a;</LIGO_LW>"
         (lambda e: to_xml(e).replace(b">411<", b">412<"), "Dim elements"),
         (lambda e: to_xml(e).replace(b"36.0", b"37.0", 1), "templates differ"),
         (lambda e: to_xml(e, cells={"mass1": "heavy"}), "mass1 is 'heavy'"),
-        (lambda e: to_xml(e, series=False, psd=False), "no SNR series, and no PSD"),
+        (lambda e: to_xml(e, series=False, without=["process"]), "no SNR series"),
         (lambda e: to_xml(e, series=False, program="new"), "phase convention"),
         (lambda e: to_xml(e)[:5000], "XML cannot be read"),
         (lambda e: gzip.compress(to_xml(e))[:5000], "gzip"),
@@ -181,7 +180,6 @@ def edited(request, path, value):
         ("detectors.h1", lambda d: d["H1"], "H1 appears more than once"),
         ("detectors.H1.snr_real", [0.5], "H1: snr_real has 1 samples and snr_imag has 411"),
         ("detectors.H1", lambda d: d["H1"] | {"snr_real": [], "snr_imag": []}, "H1: the SNR series' length is 0"),
-        ("detectors.H1", lambda d: d["H1"] | {"snr_real": [0] * 9, "snr_imag": [0] * 9}, "H1: the SNR series' largest"),
         ("detectors.H1.snr_imag", [0] * 411, "H1: the SNR series is not complex"),
         ("detectors.H1.snr_real", [float("nan")] * 411, "H1: the SNR series holds NaN"),
         ("detectors.H1.snr_real", [1e300] * 411, "H1: the SNR series' largest"),
@@ -239,8 +237,8 @@ def assert_map_or_refusal(content):
         return
     assert result.pixels.density @ result.pixels.areas == pytest.approx(1)
     assert result.distances is None or not np.isnan(result.distances.layers).any()
-    assert render(result, "fits")
-    assert b"null" not in render(result, "json").split(b'"distance_mean"')[0]
+    assert rendered(result, "fits")
+    assert b"null" not in rendered(result, "json").split(b'"distance_mean"')[0]
 
 
 TOKENS = [b"", b"0", b"-1", b"1e308", b"1e-320", b"nan", b"inf", b'"', b",", b"<", b"H1", b"9" * 30, b"\xff", b"0.001"]

@@ -7,6 +7,8 @@ import numpy as np
 from astropy.io import fits
 
 from skylocator.data.event import Template
+from skylocator.io.products.formats import render
+from skylocator.io.schemas import Query
 from skylocator.network.model import load_model
 from skylocator.options import Options
 from skylocator.pipeline import make_sky_map
@@ -35,6 +37,10 @@ def inject(seed=0, snr=18, detectors="H1 L1 V1", template=BBH, half_length=0.1, 
 
 def sky_map(event, **options):
     return make_sky_map(event, Options.parse(options), load_model())
+
+
+def rendered(result, kind, **query):
+    return render(result, Query.parse(query), kind)
 
 
 def change(event, detector=None, **fields):

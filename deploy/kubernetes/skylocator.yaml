@@ -27,10 +27,21 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app: skylocator}
+      initContainers:
+        # numba reads its cache only where it can also write, so the image's compiled kernels are copied to a volume.
+        - name: kernels
+          # Build the Dockerfile's cpu target, push it, and put its name here.
+          image: &image registry.example/skylocator:0.1.0
+          command: [cp, -R, /var/cache/skylocator/numba, /kernels/]
+          securityContext: &restricted
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: kernels, mountPath: /kernels}
       containers:
         - name: skylocator
-          # Build the Dockerfile's cpu target, push it, and put its name here.
-          image: registry.example/skylocator:0.1.0
+          image: *image
           ports:
             - {name: http, containerPort: 8000}
           env:
@@ -55,10 +66,7 @@ spec:
             # Keep answering until the Service has stopped sending requests here.
             preStop:
               exec: {command: [sleep, "5"]}
-          securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
+          securityContext: *restricted
           volumeMounts:
             - {name: kernels, mountPath: /var/cache/skylocator}
             - {name: tmp, mountPath: /tmp}

@@ -11,11 +11,12 @@ from skylocator.errors import InputError, ModelError
 from skylocator.version import __version__
 
 if TYPE_CHECKING:
-    from skylocator.library import Estimate, Event, Psd, SnrSeries, Template, Trigger, estimate, localize, read_event
+    from skylocator.library import *  # noqa: F403
 
+# ruff: noqa: F405
 __all__ = [
     "Estimate", "Event", "InputError", "ModelError", "Psd", "SnrSeries", "Template", "Trigger", "__version__",
-    "estimate", "localize", "read_event",
+    "alert", "estimate", "localize", "look_up", "rank", "read_event", "region", "warm_up",
 ]  # fmt: skip
 
 

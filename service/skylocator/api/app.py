@@ -8,12 +8,12 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from skylocator.api.dispatch import Dispatcher, UnavailableError
 from skylocator.api.gate import Gate
 from skylocator.api.messages import Job
 from skylocator.api.metrics import Metrics
 from skylocator.api.openapi import RESPONSES, describe_localize
-from skylocator.api.pool import Pool, UnavailableError
-from skylocator.api.protocol import MEDIA_TYPES, status_of
+from skylocator.api.protocol import FORMATS, disposition, status_of
 from skylocator.api.settings import Settings
 from skylocator.api.uploads import Uploads
 from skylocator.errors import InputError
@@ -21,17 +21,19 @@ from skylocator.io.schemas import Query
 from skylocator.resources import EXAMPLE
 from skylocator.version import __version__
 
+_LISTS = ("disable_detector", "ra", "dec")
 _PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src blob: data:; connect-src 'self'"
 )
 
 
-def create_app(settings: Settings, pool: Pool, metrics: Metrics) -> FastAPI:
+def create_app(settings: Settings, dispatcher: Dispatcher, metrics: Metrics) -> FastAPI:
     # FastAPI's own documentation pages load scripts from the internet.
     app = FastAPI(title="skylocator", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Gate, settings.token, metrics)
     for kind in (HTTPException, InputError, UnavailableError):
         app.add_exception_handler(kind, _explain)
+    pool = dispatcher.pool
     uploads, page = Uploads(settings.timeout), resources.files(__package__).joinpath("page.html").read_bytes()
 
     @app.post("/localize", responses=RESPONSES)
@@ -40,20 +42,25 @@ def create_app(settings: Settings, pool: Pool, metrics: Metrics) -> FastAPI:
         started = time.perf_counter()
         # FastAPI's own reading of a query model is slow enough to show in the latency.
         given = request.query_params
-        query = Query.parse({**given, "disable_detector": given.getlist("disable_detector")})
-        pool.check_room()
+        query = Query.parse({name: given.getlist(name) if name in _LISTS else given[name] for name in given})
+        dispatcher.check_room(query.format)
         async with uploads.receive(request) as body:
-            reply = await pool.run(Job(body, request.headers.get("content-type", ""), query))
+            reply = await dispatcher.run(
+                Job(body, request.headers.get("content-type", ""), query), request.is_disconnected
+            )
         if reply.status != 200:
             raise HTTPException(reply.status, reply.detail)
         metrics.record_map(reply, time.perf_counter() - started)
-        request.state.fields |= {"method": reply.method, "flags": reply.flags}
+        request.state.fields |= {"event_id": reply.event_id, "method": reply.method, "flags": reply.flags}
+        if reply.cautions:
+            request.state.fields["cautions"] = [caution._asdict() for caution in reply.cautions]
         headers = {
             "X-Skylocator-Method": reply.method,
             "X-Skylocator-Flags": ",".join(reply.flags),
+            "Content-Disposition": disposition(reply.event_id, query.format),
             "Server-Timing": ", ".join(f"{stage};dur={1e3 * seconds:.3f}" for stage, seconds in reply.timings.items()),
         }
-        return Response(reply.content, headers=headers, media_type=MEDIA_TYPES[query.format])
+        return Response(reply.content, headers=headers, media_type=FORMATS[query.format][0])
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:

@@ -15,7 +15,7 @@ from skylocator.api.metrics import Metrics
 
 _log = logging.getLogger("skylocator.request")
 _OPEN_PATHS = {"/", "/example", "/healthz", "/readyz", "/metrics", "/openapi.json"}
-_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_REQUEST_ID = re.compile(r"[ -~]{1,256}")
 
 
 class Gate:
@@ -49,8 +49,8 @@ class Gate:
         finally:
             if scope["path"] == "/localize" and scope["method"] == "POST":
                 self._metrics.count(fields["status"])
-                if self._token and "detail" in fields:
-                    fields["detail"] = fields["detail"].replace(self._token, "[token]")
+                for name in fields.keys() & {"detail", "event_id"} if self._token else ():
+                    fields[name] = fields[name].replace(self._token, "[token]")
                 fields["seconds"] = round(time.perf_counter() - started, 5)
                 _log.info("localize", extra={"fields": fields})
 

@@ -3,8 +3,10 @@
 import pickle
 import struct
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from skylocator.cautions import Caution
 from skylocator.io.schemas import Query
 
 LENGTH = struct.Struct("<Q")
@@ -25,11 +27,24 @@ class Reply:
     content: bytes = b""
     detail: str = ""
     method: str = "none"
-    flags: tuple[str, ...] = ()
+    event_id: str = ""
+    cautions: tuple[Caution, ...] = ()
     agreement: float | None = None
     timings: dict[str, float] = field(default_factory=dict)
     provider: str = ""
     gpu_errors: int = 0
+
+    @property
+    def flags(self) -> list[str]:
+        return list(dict.fromkeys(caution.flag for caution in self.cautions))
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """The first message to a worker."""
+
+    path: Path
+    content: bytes
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,6 @@ class Greeting:
     error: str = ""
 
 
-def pack(message: Job | Reply | Greeting) -> bytes:
+def pack(message: ModelFile | Greeting | Job | Reply) -> bytes:
     payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     return LENGTH.pack(len(payload)) + payload

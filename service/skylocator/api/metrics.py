@@ -5,7 +5,8 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 from skylocator.api.messages import Reply
-from skylocator.options import METHODS, Flag
+from skylocator.cautions import Flag
+from skylocator.options import METHODS
 
 _SECONDS = (
     0.0005, 0.001, 0.002, 0.003, 0.004, 0.005, 0.0065, 0.008, 0.01, 0.0125, 0.015, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5,
@@ -35,6 +36,9 @@ class Metrics:
         )  # fmt: skip
         self.requests = Counter("skylocator_requests", "Requests to /localize", ["outcome"], registry=registry)
         self.flags = Counter("skylocator_flagged_triggers", "Maps that carry a flag", ["flag"], registry=registry)
+        self.cautions = Counter(
+            "skylocator_cautions", "Cautions about one detector", ["flag", "detector"], registry=registry
+        )
         self.gpu_errors = Counter("skylocator_gpu_errors", "GPU failures that moved to the CPU", registry=registry)
         self.restarts = Counter("skylocator_worker_restarts", "Workers that died", registry=registry)
         self.queue_depth = Gauge("skylocator_queue_depth", "Requests waiting for a worker", registry=registry)
@@ -45,6 +49,8 @@ class Metrics:
             self.requests.labels(outcome)
         for flag in get_args(Flag):
             self.flags.labels(flag)
+            for detector in ("H1", "L1", "V1", "K1"):
+                self.cautions.labels(flag, detector)
         for method in METHODS:
             self.duration.labels(method)
             for stage in ("queue", "read", "prepare", "features", "network", "sampler", "mesh", "finish", "write"):
@@ -59,5 +65,8 @@ class Metrics:
             self.stages.labels(reply.method, stage).observe(spent)
         for flag in reply.flags:
             self.flags.labels(flag).inc()
+        for flag, detector, _ in reply.cautions:
+            if detector:
+                self.cautions.labels(flag, detector).inc()
         if reply.agreement is not None:
             self.agreement.observe(reply.agreement)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from skylocator.api.protocol import MEDIA_TYPES
+from skylocator.api.protocol import FORMATS
 from skylocator.io.schemas import EventBody, Problem, Query, Summary
 from skylocator.resources import EXAMPLE_JSON, EXAMPLE_XML
 
@@ -21,7 +21,7 @@ _PROBLEMS = {
 RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
         "model": Summary,
-        "content": {media: {"schema": _FILE} for kind, media in MEDIA_TYPES.items() if kind != "json"},
+        "content": {media: {"schema": _FILE} for kind, (media, _) in FORMATS.items() if kind != "json"},
     },
     **{status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
 }

@@ -1,4 +1,4 @@
-"""The workers, and the bounded queue in front of them."""
+"""The worker processes, kept running."""
 
 import asyncio
 import logging
@@ -6,15 +6,16 @@ import os
 import pickle
 import socket
 import sys
-import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from skylocator.api.messages import LENGTH, Greeting, Job, Reply, pack
+from skylocator.api.messages import LENGTH, Greeting, Job, ModelFile, pack
 from skylocator.api.metrics import Metrics
 from skylocator.api.settings import Settings
 from skylocator.errors import ModelError
+from skylocator.resources import SHIPPED_MODEL, read_model
 
 _log = logging.getLogger("skylocator.pool")
 _WORKER_ENVIRONMENT = {
@@ -25,20 +26,19 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(8 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),
 }
-_LOST = (ConnectionError, asyncio.IncompleteReadError)
-
-
-class UnavailableError(Exception):
-    """No worker can take the request now, but one may soon."""
+LOST = (ConnectionError, asyncio.IncompleteReadError)
 
 
 @dataclass(eq=False)
-class _Worker:
+class Worker:
     process: asyncio.subprocess.Process
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
 
-    async def receive(self) -> Any:
+    async def ask(self, message: Job | ModelFile) -> Any:
+        if self.writer.is_closing():
+            raise ConnectionResetError
+        self.writer.write(pack(message))
         (length,) = LENGTH.unpack(await self.reader.readexactly(LENGTH.size))
         return pickle.loads(await self.reader.readexactly(length))
 
@@ -49,20 +49,21 @@ class _Worker:
 
 
 class Pool:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
-        # The worker that finished last has the warmest caches.
-        self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
-        self._warm: set[_Worker] = set()
-        self._admitted = self._waiting = 0
-        self._started = False
+    """`on_ready` is told of each worker that has warmed up."""
+
+    def __init__(self, settings: Settings, metrics: Metrics, on_ready: Callable[[Worker], None]) -> None:
+        self._settings, self._metrics, self._on_ready = settings, metrics, on_ready
+        # The model is read once, so that a file that is replaced later cannot give the workers different ones.
+        path = settings.model or SHIPPED_MODEL
+        self._model_file = ModelFile(path, read_model(path))
+        self.warm: set[Worker] = set()
+        self.has_started = False
         self.model: dict[str, Any] = {}
-        metrics.queue_depth.set_function(lambda: self._waiting)
-        metrics.workers.set_function(lambda: len(self._warm))
+        metrics.workers.set_function(lambda: len(self.warm))
 
     @property
     def is_ready(self) -> bool:
-        return self._started and bool(self._warm)
+        return self.has_started and bool(self.warm)
 
     async def supervise(self) -> None:
         """Keep the workers running until cancelled. A failure to start the first ones raises `ModelError`."""
@@ -74,98 +75,57 @@ class Pool:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    def check_room(self) -> None:
-        if not self._started:
-            raise UnavailableError("the service is warming up")
-        if self._admitted >= self._settings.workers + self._settings.queue:
-            raise UnavailableError("the service is overloaded: its queue is full")
-
-    async def run(self, job: Job) -> Reply:
-        """Return a job's reply. If its worker dies, it gets one more try on another."""
-        self.check_room()
-        self._admitted += 1
-        try:
-            for _ in range(2):
-                with suppress(*_LOST):
-                    return await self._attempt(job)
-            raise UnavailableError("two workers died on this request")
-        except TimeoutError:
-            raise UnavailableError(
-                f"the wait for a worker, or the map, took more than {self._settings.timeout:g} s"
-            ) from None
-        finally:
-            self._admitted -= 1
-
-    async def _attempt(self, job: Job) -> Reply:
-        queued = time.perf_counter()
-        self._waiting += 1
-        try:
-            async with asyncio.timeout(self._settings.timeout):
-                while (worker := await self._idle.get()) not in self._warm:
-                    pass
-        finally:
-            self._waiting -= 1
-        waited = time.perf_counter() - queued
-        try:
-            if worker.writer.is_closing():
-                raise ConnectionResetError
-            worker.writer.write(pack(job))
-            async with asyncio.timeout(self._settings.timeout):
-                reply: Reply = await worker.receive()
-        except BaseException:
-            worker.kill()
-            raise
-        self._idle.put_nowait(worker)
-        if reply.gpu_errors:
-            self._metrics.gpu_errors.inc(reply.gpu_errors)
-            self._describe(self.model | {"provider": reply.provider})
-        return replace(reply, timings={"queue": waited} | reply.timings)
+    def describe(self, model: dict[str, Any]) -> None:
+        self.model = model
+        self._metrics.model.info({"sha256": model["sha256"], "provider": model["provider"]})
 
     async def _keep_worker(self) -> NoReturn:
         while True:
-            worker = await self._spawn()
             try:
-                await self._enlist(worker)
-                await worker.process.wait()
-            except ModelError as error:
-                if not self._started:
+                status = await self._run_worker()
+                _log.warning("replacing a worker", extra={"fields": {"exit_status": status}})
+            except (ModelError, OSError) as error:
+                if not self.has_started:
                     raise
                 _log.error("a worker did not start: %s", error)
                 await asyncio.sleep(1)
-            finally:
-                self._warm.discard(worker)
-                worker.kill()
-                await worker.process.wait()
             self._metrics.restarts.inc()
-            _log.warning("replacing a worker", extra={"fields": {"exit_status": worker.process.returncode}})
 
-    async def _spawn(self) -> _Worker:
+    async def _run_worker(self) -> int:
+        worker = await self._spawn()
+        try:
+            await self._enlist(worker)
+            return await worker.process.wait()
+        finally:
+            self.warm.discard(worker)
+            worker.kill()
+            await worker.process.wait()
+
+    async def _spawn(self) -> Worker:
         ours, theirs = socket.socketpair()
-        with theirs:
+        with ours, theirs:
             for end in (ours, theirs):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**21)
             inherited = {name: value for name, value in os.environ.items() if name.upper() != "SKYLOCATOR_TOKEN"}
             process = await asyncio.create_subprocess_exec(
-                sys.executable, "-P", "-m", "skylocator.api.worker",
-                str(theirs.fileno()), self._settings.provider, str(self._settings.model or ""),
+                sys.executable, "-P", "-m", "skylocator.api.worker", str(theirs.fileno()), self._settings.provider,
                 pass_fds=[theirs.fileno()], env=_WORKER_ENVIRONMENT | inherited,
             )  # fmt: skip
-        return _Worker(process, *await asyncio.open_unix_connection(sock=ours, limit=2**22))
+            return Worker(process, *await asyncio.open_unix_connection(sock=ours.dup(), limit=2**22))
 
-    async def _enlist(self, worker: _Worker) -> None:
+    async def _enlist(self, worker: Worker) -> None:
         try:
-            greeting: Greeting = await worker.receive()
-        except _LOST:
+            async with asyncio.timeout(self._settings.warm_up_timeout):
+                greeting: Greeting = await worker.ask(self._model_file)
+        except LOST:
             raise ModelError("a worker died while warming up") from None
+        except TimeoutError:
+            raise ModelError(f"a worker took more than {self._settings.warm_up_timeout:g} s to warm up") from None
         if greeting.error:
             raise ModelError(greeting.error)
-        self._describe(greeting.model)
-        self._warm.add(worker)
-        self._idle.put_nowait(worker)
-        self._started |= len(self._warm) == self._settings.workers
+        self.describe(greeting.model)
+        self.warm.add(worker)
+        self._on_ready(worker)
+        self.has_started |= len(self.warm) == self._settings.workers
         fields = {"pid": worker.process.pid, "provider": self.model["provider"], "model": self.model["sha256"]}
         _log.info("worker ready", extra={"fields": fields})
-
-    def _describe(self, model: dict[str, Any]) -> None:
-        self.model = model
-        self._metrics.model.info({"sha256": model["sha256"], "provider": model["provider"]})

@@ -8,9 +8,10 @@ from contextlib import suppress
 import uvicorn
 import uvloop
 
+from skylocator.api.connection import Connection
+from skylocator.api.dispatch import Dispatcher
 from skylocator.api.logs import configure_logging
 from skylocator.api.metrics import Metrics
-from skylocator.api.pool import Pool
 from skylocator.api.settings import Settings
 
 
@@ -22,8 +23,9 @@ def serve(settings: Settings) -> None:
 
 async def _serve(settings: Settings) -> None:
     metrics = Metrics()
-    pool = Pool(settings, metrics)
-    supervisor = asyncio.create_task(pool.supervise())
+    dispatcher = Dispatcher(settings, metrics)
+    Connection.header_seconds = settings.timeout
+    supervisor = asyncio.create_task(dispatcher.pool.supervise())
     try:
         # The workers start their imports while this process does its own.
         await asyncio.sleep(0.02)
@@ -31,9 +33,9 @@ async def _serve(settings: Settings) -> None:
 
         server = uvicorn.Server(
             uvicorn.Config(
-                create_app(settings, pool, metrics), settings.host, settings.port, lifespan="off", ws="none",
+                create_app(settings, dispatcher, metrics), settings.host, settings.port, lifespan="off", ws="none",
                 log_config=None, access_log=False, server_header=False, proxy_headers=False, timeout_keep_alive=75,
-                timeout_graceful_shutdown=round(3 * settings.timeout),
+                timeout_graceful_shutdown=round(3 * settings.timeout), http=Connection,
             )
         )  # fmt: skip
 

@@ -19,4 +19,5 @@ class Settings(BaseSettings):
     provider: Provider = Field("auto", description="where the network runs; auto is CUDA if it starts")
     queue: int = Field(256, ge=0, description="requests that may wait for a worker before others get 503")
     timeout: float = Field(30, gt=0, description="seconds allowed for each of upload, queue and map")
+    warm_up_timeout: float = Field(600, gt=0, description="seconds allowed for a worker to compile and warm up")
     token: SecretStr | None = Field(None, description="the bearer token that requests must carry")

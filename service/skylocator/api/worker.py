@@ -9,8 +9,7 @@ import socket
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from skylocator.api.logs import configure_logging
 from skylocator.api.messages import LENGTH, Greeting, Job, Reply, pack
@@ -20,12 +19,12 @@ from skylocator.errors import InputError, ModelError
 from skylocator.io.products.formats import render
 from skylocator.io.schemas import Query
 from skylocator.io.triggers.reading import read_event
-from skylocator.network.model import Model, load_model
+from skylocator.network.model import Model
 from skylocator.options import Provider
 from skylocator.pipeline import make_sky_map
+from skylocator.rehearsal import warm_up
 from skylocator.resources import EXAMPLE_JSON
 from skylocator.sky.skymap import Stopwatch
-from skylocator.warm_up import warm_up
 
 _log = logging.getLogger("skylocator.worker")
 # An idle worker localizes the example this often, so that its code and memory are still warm when an alert comes.
@@ -39,9 +38,12 @@ def answer(job: Job, model: Model) -> Reply:
         event = read_event(trigger, psds, job.query.coinc_event_id)
         stopwatch.lap("read")
         sky_map = make_sky_map(event, job.query, model, stopwatch)
-        content = render(sky_map, job.query.format)
+        content = render(sky_map, job.query, job.query.format)
         stopwatch.lap("write")
-        reply = Reply(200, content, "", sky_map.method, sky_map.flags, sky_map.agreement, stopwatch.timings)
+        reply = Reply(
+            200, content, "", sky_map.method, str(sky_map.event_id), sky_map.cautions, sky_map.agreement,
+            stopwatch.timings,
+        )  # fmt: skip
     except InputError as error:
         reply = Reply(status_of(error), detail=str(error))
     except Exception:
@@ -50,14 +52,16 @@ def answer(job: Job, model: Model) -> Reply:
     return replace(reply, provider=model.provider)
 
 
-def main(descriptor: str, provider: str, path: str) -> None:
+def main(descriptor: str, provider: str) -> None:
     # A signal to the whole process group is for the front end, which finishes its requests and then hangs up.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     configure_logging()
     with socket.socket(fileno=int(descriptor)) as link, link.makefile("rb") as incoming, suppress(ConnectionError):
+        if (file := _receive(incoming)) is None:
+            return
         try:
-            model = load_model(Path(path) if path else None, cast(Provider, provider))
+            model = Model(file.path, cast(Provider, provider), file.content)
             warm_up(model)
         except ModelError as error:
             link.sendall(pack(Greeting(error=str(error))))
@@ -70,14 +74,21 @@ def main(descriptor: str, provider: str, path: str) -> None:
         _answer_jobs(link, incoming, model)
 
 
+def _receive(incoming: BinaryIO) -> Any:
+    """Return the next message, or None once the front end has hung up."""
+    header = incoming.read(LENGTH.size)
+    return pickle.loads(incoming.read(*LENGTH.unpack(header))) if header else None
+
+
 def _answer_jobs(link: socket.socket, incoming: BinaryIO, model: Model) -> None:
     rehearsal, counted = Job(EXAMPLE_JSON.read_bytes(), "", Query(method="refined")), 0
     while True:
         while not select.select([link], [], [], _REHEARSAL_SECONDS)[0]:
             answer(rehearsal, model)
-        if not (header := incoming.read(LENGTH.size)):
+        if (job := _receive(incoming)) is None:
             return
-        reply = answer(pickle.loads(incoming.read(*LENGTH.unpack(header))), model)
+        reply = answer(job, model)
+        del job
         link.sendall(pack(replace(reply, gpu_errors=model.gpu_errors - counted)))
         counted = model.gpu_errors
 

@@ -1,13 +1,15 @@
 """The JSON that users send and receive."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from skylocator.cautions import Caution, Flag
 from skylocator.options import Options
 
 MAX_BODY_BYTES = 64 * 2**20
-Format = Literal["fits", "json", "png", "samples"]
+Format = Literal["fits", "json", "png", "source_png", "samples", "zip"]
+_MOST_POSITIONS = 1000
 Numbers = Annotated[list[float], Field(fail_fast=True)]
 GpsTime = Annotated[
     float | Annotated[str, Field(max_length=64)], Field(description="GPS seconds; a string keeps every digit")
@@ -51,7 +53,17 @@ class EventBody(_Strict):
 
 class Query(Options):
     coinc_event_id: int | None = Field(None, description="picks one event from a file of many")
-    format: Format = Field("fits", description="the map, a summary in JSON, a picture, or posterior samples in HDF5")
+    format: Format = Field("fits", description="the map, its summary, a picture, the samples, or all in one archive")
+    ra: list[Annotated[float, Field(ge=-360, le=360)]] = Field(
+        [], max_length=_MOST_POSITIONS, description="a position to look up and mark, in degrees; may repeat"
+    )
+    dec: list[Annotated[float, Field(ge=-90, le=90)]] = Field([], description="its declination")
+
+    @model_validator(mode="after")
+    def _check_positions(self) -> Self:
+        if len(self.ra) != len(self.dec):
+            raise ValueError(f"ra and dec go in pairs, and there are {len(self.ra)} of ra and {len(self.dec)} of dec")
+        return self
 
 
 class Interval(BaseModel):
@@ -75,7 +87,29 @@ class Source(BaseModel):
     effective_sample_size: float
 
 
+class Position(BaseModel):
+    ra: float
+    dec: float
+    credible_level: float = Field(description="the probability of the smallest region that reaches this position")
+    searched_area: float = Field(description="that region's square degrees")
+    distance_mean: float | None = Field(None, description="Mpc, for a source in this direction")
+    distance_std: float | None = None
+
+
+class CautionBody(BaseModel):
+    flag: Flag
+    detector: str | None
+    cause: str
+
+    def __str__(self) -> str:
+        return str(Caution(self.flag, self.detector, self.cause))
+
+
 class Summary(BaseModel):
+    event_id: str | int
+    gps_time: float = Field(description="the peak in the loudest detector")
+    snr: float = Field(description="of the detectors that were used, together")
+    detectors: list[str]
     method: str
     ra: float = Field(description="the peak, degrees")
     dec: float
@@ -84,8 +118,10 @@ class Summary(BaseModel):
     distance_mean: float | None = Field(description="Mpc")
     distance_std: float | None
     source: Source | None
+    positions: list[Position]
     agreement: float | None = Field(description="the share of the network's samples in the map's 90% region")
     flags: list[str]
+    cautions: list[CautionBody]
     timings: dict[str, float] = Field(description="seconds")
 
 

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
+
+from skylocator.numerics.kernel_cache import ForgivingCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -25,10 +28,10 @@ def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code on disk where a directory is writable."""
     # numba notices a change only in a kernel's own file, though it inlines others. Its cache goes by this name.
     function.__qualname__ += f"_{_source_digest()}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):
+        dispatcher._cache = ForgivingCache(function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

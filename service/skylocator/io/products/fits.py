@@ -15,7 +15,7 @@ from skylocator.version import __version__
 UNITS = {"PROBDENSITY": "sr-1", "DISTMU": "Mpc", "DISTSIGMA": "Mpc", "DISTNORM": "Mpc-2"}
 _BLOCK = 2880
 # The card and comment for each key of `metadata`. The lower-case keys are ligo.skymap's.
-_CARDS = {
+CARDS = {
     "objid": ("OBJECT", "The event's identifier"),
     "creator": ("CREATOR", "The program that made this map"),
     "origin": ("ORIGIN", "Its operator"),
@@ -42,8 +42,8 @@ def metadata(sky_map: SkyMap) -> dict[str, Any]:
     distances, factors = sky_map.distances, sky_map.bayes_factors
     entries = {
         "objid": _printable(sky_map.event_id) if isinstance(sky_map.event_id, str) else sky_map.event_id,
-        "instruments": set(sky_map.detectors),
-        "gps_time": sky_map.gps_ns / gpstime.SECOND,
+        "instruments": set(sky_map.detection.detectors),
+        "gps_time": sky_map.detection.gps_ns / gpstime.SECOND,
         "gps_creation_time": gpstime.now() / gpstime.SECOND,
         "creator": "skylocator",
         "origin": _printable(os.environ.get("SKYLOCATOR_ORIGIN", "skylocator")),
@@ -81,12 +81,13 @@ def to_fits(sky_map: SkyMap) -> bytes:
         _card("COORDSYS", "C", "Equatorial"),
         _card("MOCORDER", int(healpix.orders(data["UNIQ"][-1:])[0]), "The finest order"),
         _card("INDXSCHM", "EXPLICIT"),
-        _card("INSTRUME", ",".join(sky_map.detectors), "The detectors used"),
-        _card("DATE-OBS", gpstime.to_utc(sky_map.gps_ns).isoformat(timespec="microseconds"), "UTC of the event"),
-        _card("MJD-OBS", gpstime.to_mjd(sky_map.gps_ns), "Its modified Julian date"),
+        _card("INSTRUME", ",".join(sky_map.detection.detectors), "The detectors used"),
+        _card(
+            "DATE-OBS", gpstime.to_utc(sky_map.detection.gps_ns).isoformat(timespec="microseconds"), "UTC of the event"
+        ),
+        _card("MJD-OBS", gpstime.to_mjd(sky_map.detection.gps_ns), "Its modified Julian date"),
         _card("DATE", gpstime.to_utc(gpstime.now()).isoformat(timespec="microseconds"), "UTC when this was written"),
-        _card("OBJECT", "", _CARDS["objid"][1]) if "objid" not in meta else "",
-        *(_card(name, meta[key], comment) for key, (name, comment) in _CARDS.items() if key in meta),
+        *(_card(name, meta[key], comment) for key, (name, comment) in CARDS.items() if key in meta),
         *(_card("HISTORY", line) for line in meta["history"]),
     ]
     primary = [_card("SIMPLE", True), _card("BITPIX", 8), _card("NAXIS", 0), _card("EXTEND", True)]

@@ -1,90 +1,108 @@
-"""Files of many events, as `bayestar-localize-coincs` takes them: XML, SQLite or PyCBC's HDF5."""
+"""Local files of events, as `bayestar-localize-coincs` takes them: XML, SQLite or PyCBC's HDF5."""
 
 import sqlite3
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 
 from skylocator.data.event import Event
+from skylocator.data.psd import Psd
 from skylocator.errors import InputError
-from skylocator.io.triggers.bayestar import convert_event
-from skylocator.io.triggers.coinc import CoincFile, Psds
-from skylocator.io.triggers.ligolw import Document
+from skylocator.io.files import STANDARD_STREAM
+from skylocator.io.triggers.coinc import CoincFile, Psds, check_same_events, trigger_times
+from skylocator.io.triggers.injections import Truth, read_truths
+from skylocator.io.triggers.ligolw import Document, Row
 from skylocator.io.triggers.reading import decompress
-
-_DATABASES = (b"\x89HDF", b"SQLite format")
 
 
 @dataclass(frozen=True)
 class Catalogue:
+    """`truths` gives the injections that its events were matched to."""
+
     ids: Sequence[int]
     read: Callable[[int], Event]
+    truths: Callable[[], Mapping[int | None, Truth]] = field(default=dict)
 
 
 def open_catalogue(paths: Sequence[Path], pycbc_sample: str = "foreground") -> Catalogue:
     """Open the events in the first file. The rest hold PSDs, or are the other parts of a PyCBC search."""
+    start = b""
     if paths[0].is_file():
         with paths[0].open("rb") as first:
-            if first.read(16).startswith(_DATABASES):
-                return _open_with_ligo_skymap(paths, pycbc_sample)
-    documents = [read_document(path) for path in dict.fromkeys(paths)]
-    return xml_catalogue(documents, paths[0].parent)
+            start = first.read(16)
+    if start.startswith(b"\x89HDF"):
+        from skylocator.io.triggers.pycbc_hdf5 import PycbcSearch  # h5py takes as long to import as ten maps
+
+        search = PycbcSearch(paths, pycbc_sample)
+        return Catalogue(search.ids, search.event)
+    document = _Database(paths[0]) if start.startswith(b"SQLite format") else read_document(paths[0])
+    others = [read_document(path) for path in dict.fromkeys(paths[1:]) if path != paths[0]]
+    for other in others:
+        check_same_events(other, trigger_times(document))
+    file = CoincFile(document)
+    given, named = Psds(document, *others), named_psds(paths[0].parent)
+    return Catalogue(
+        file.ids, lambda key: read_with_psds(file, key, given, named), partial(read_truths, document.table)
+    )
 
 
 def read_document(path: Path) -> Document:
     """Read a local XML file of any size. The path `-` is standard input."""
-    content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    content = sys.stdin.buffer.read() if path == STANDARD_STREAM else path.read_bytes()
     try:
         return Document(decompress(content, limit=None), limited=False)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def xml_catalogue(documents: Sequence[Document], directory: Path) -> Catalogue:
-    """A PSD that no document holds comes from the file that the pipeline names, sought here and in `directory`."""
-    if any(document.table("sngl_inspiral") for document in documents[1:]):
-        raise InputError("only the first file may hold triggers, and the others PSDs; run once for each coinc file")
-    file, given = CoincFile(documents[0]), Psds(*documents)
+def read_with_psds(file: CoincFile, key: int, given: Psds, named: Callable[[str], Mapping[str, Psd]]) -> Event:
+    """Read an event. A PSD that is not given comes from the file that its pipeline names."""
+    event, name = file.event(key, given), file.psd_path(key)
+    if name is None or all(trigger.psd for trigger in event.triggers):
+        return event
+    return file.event(key, ChainMap(given, named(name)))  # type: ignore[arg-type]
+
+
+def named_psds(directory: Path) -> Callable[[str], Mapping[str, Psd]]:
+    """Return a reader of `--reference-psd` files, which it seeks from here and in a directory."""
 
     @cache
-    def named_psds(name: str | None) -> Psds:
-        candidates: Iterable[Path] = (Path(name), directory / name, directory / Path(name).name) if name else ()
-        return next((Psds(read_document(path)) for path in candidates if path.is_file()), Psds())
-
-    def read(key: int) -> Event:
-        event = file.event(key, given)
-        if all(trigger.psd for trigger in event.triggers):
-            return event
-        return file.event(key, ChainMap(given, named_psds(file.psd_path(key))))  # type: ignore[arg-type]
-
-    return Catalogue(file.ids, read)
-
-
-def _open_with_ligo_skymap(paths: Sequence[Path], sample: str) -> Catalogue:
-    from ligo.skymap.io import events  # takes seconds to import, and XML does not need it
-
-    try:
-        source = events.open(*map(str, paths), sample=sample)
-    except (ValueError, KeyError) as error:
-        raise InputError(f"{paths[0]}: {error}") from None
-
-    simulated = isinstance(source, events.sqlite.SQLiteEventSource) and _is_simulated(paths[0])
-
-    def read(key: int) -> Event:
+    def read(name: str) -> Mapping[str, Psd]:
+        candidates: Iterable[Path] = (Path(name), directory / name, directory / Path(name).name)
+        path = next((path for path in candidates if path.is_file()), None)
         try:
-            return replace(convert_event(source[key], simulated), event_id=key)
-        except ValueError as error:
-            raise InputError(str(error)) from None
+            psds = dict(Psds(read_document(path))) if path else {}
+            for psd in psds.values():
+                psd.check()
+        except (InputError, OSError) as error:
+            raise InputError(f"the pipeline's --reference-psd, {path}, cannot be used: {error}") from None
+        return psds
 
-    return Catalogue([int(key) for key in source], read)
+    return read
 
 
-def _is_simulated(database: Path) -> bool:
-    """Tell whether bayestar-realize-coincs made the triggers, whose linear phases ligo.skymap's reader conjugates."""
-    query = "SELECT DISTINCT program FROM process JOIN sngl_inspiral USING (process_id)"
-    with closing(sqlite3.connect(f"{database.resolve().as_uri()}?mode=ro", uri=True)) as connection:
-        return any(program.startswith("bayestar") for (program,) in connection.execute(query))
+class _Database(Document):
+    """The tables of a LIGO-LW document in SQLite, which holds no series."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(b"<LIGO_LW/>")
+        self._path = path
+
+    def has_table(self, name: str) -> bool:
+        return bool(self._select("SELECT name FROM sqlite_master WHERE type = 'table' AND name = ?", name))
+
+    def table(self, name: str) -> list[Row]:
+        return self._select(f"SELECT * FROM {name}") if self.has_table(name) else []
+
+    def _select(self, query: str, *values: str) -> list[Row]:
+        try:
+            with closing(sqlite3.connect(f"{self._path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+                cursor = connection.execute(query, values)
+                names = [column[0] for column in cursor.description]
+                return [{n: str(v) for n, v in zip(names, row, strict=True) if v not in (None, "")} for row in cursor]
+        except sqlite3.Error as error:
+            raise InputError(f"{self._path}: {error}") from None

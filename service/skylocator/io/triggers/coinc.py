@@ -2,8 +2,10 @@
 
 import cmath
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from skylocator.data.event import MAX_SERIES_SAMPLES, Event, SnrSeries, Template, Trigger
@@ -13,6 +15,12 @@ from skylocator.errors import InputError
 from skylocator.io.triggers.ligolw import Document, Row, Series, to_id, to_number
 from skylocator.io.triggers.phases import conjugates, linear_peaks
 from skylocator.options import BAYESTAR_FACTOR, CALIBRATED_FACTOR
+
+# These programs write the template's inner product with itself at 1 Mpc. GstLAL's sigmasq is something else.
+_SIGMASQ_IS_A_HORIZON = ("pycbc", "bayestar")
+_COMPANION = re.compile("corr|chi", re.IGNORECASE)
+# Triggers further apart than this, in seconds, are different events. An early warning comes up to a minute ahead.
+_SAME_EVENT = 64
 
 
 class Psds(Mapping[str, Psd]):
@@ -43,7 +51,7 @@ class CoincFile:
     def __init__(self, document: Document) -> None:
         self.document = document
         rows = document.table("sngl_inspiral")
-        if not rows:
+        if not (rows or document.has_table("sngl_inspiral")):
             raise InputError("the XML has no sngl_inspiral table with triggers; is it a PSD file?")
         self._singles = {to_id(row.get("event_id", str(index))): row for index, row in enumerate(rows)}
         if len(self._singles) < len(rows):
@@ -57,8 +65,11 @@ class CoincFile:
     def ids(self) -> list[int]:
         return list(self._members)
 
+    def has(self, coinc_event_id: int) -> bool:
+        return coinc_event_id in self._members
+
     def event(self, coinc_event_id: int, psds: Mapping[str, Psd]) -> Event:
-        if coinc_event_id not in self._members:
+        if not self.has(coinc_event_id):
             raise InputError(f"coinc_event_id {coinc_event_id} is not in the file, which has {self.list_ids()}")
         members, coinc = self._members[coinc_event_id], self._coincs.get(coinc_event_id, {})
         if missing := [key for key in members if key not in self._singles]:
@@ -71,6 +82,8 @@ class CoincFile:
         # A row with neither a series nor an SNR only says that a detector was on.
         triggers = [trigger for trigger in triggers if trigger.series or trigger.peak is not None] or triggers
         program = self._program(coinc, rows[0])
+        if not program.startswith(_SIGMASQ_IS_A_HORIZON):
+            triggers = [replace(trigger, sigmasq=None) for trigger in triggers]
         factor = CALIBRATED_FACTOR if program.startswith("pycbc") else BAYESTAR_FACTOR
         peaks = linear_peaks(triggers, conjugates(program))
         return Event(_read_template(rows), peaks, coinc_event_id, factor, taper=program.startswith("bayestar"))
@@ -79,7 +92,7 @@ class CoincFile:
         return ", ".join(map(str, self.ids[:5])) + (f" and {len(self.ids) - 5} more" if len(self.ids) > 5 else "")
 
     def psd_path(self, coinc_event_id: int) -> str | None:
-        """Return the file that the pipeline names as an event's PSD. Only the batch command opens it."""
+        """Return the file that the pipeline names as an event's PSD. Only the commands open it."""
         first = self._singles.get(self._members.get(coinc_event_id, [None])[0], {})
         return self._psd_paths.get(to_id(first.get("process_id")))
 
@@ -92,15 +105,21 @@ class CoincFile:
                 members[key].append(to_id(row.get("event_id")))
             else:
                 others.add(key)
+        # A search that found nothing still writes its tables, and perhaps its single triggers.
+        if not members and (not self._singles or (self.document.has_table("coinc_event") and not self._coincs)):
+            return {}
         if not members and len(self._coincs) < 2:
             return {next(iter(self._coincs), 0) or 0: list(self._singles)}
-        if not members.keys() - others:
+        if not members:
             raise InputError("coinc_event_map does not say which triggers make up an event")
         return {key: triggers for key, triggers in members.items() if key not in others}
 
     def _match_series(self) -> dict[int | None, Series]:
         matched = {}
-        for series in self.document.series("COMPLEX8TimeSeries", "COMPLEX16TimeSeries"):
+        found = list(self.document.series("COMPLEX8TimeSeries", "COMPLEX16TimeSeries"))
+        # Other series may come beside the SNR's. Its own array is called snr or, by SPIIR, after its detector.
+        found = [series for series in found if series.array_name == "snr"] or found
+        for series in (series for series in found if not _COMPANION.search(series.array_name)):
             key = to_id(series.parameter("event_id"))
             if key is None:
                 label = (series.parameter("instrument") or series.array_name).upper()
@@ -134,6 +153,21 @@ class CoincFile:
     def _psd_paths(self) -> dict[int | None, str | None]:
         rows = self.document.table("process_params")
         return {to_id(row.get("process_id")): row.get("value") for row in rows if row.get("param") == "--reference-psd"}
+
+
+def trigger_times(document: Document) -> list[float]:
+    return [time for row in document.table("sngl_inspiral") if (time := _number(row, "end_time"))]
+
+
+def check_same_events(psd_file: Document, times: Sequence[float]) -> None:
+    """Refuse a PSD file that is the coinc.xml of an event at another time."""
+    known = {round(time / _SAME_EVENT) + step for time in times for step in (-1, 0, 1)}
+    for time in trigger_times(psd_file):
+        if round(time / _SAME_EVENT) not in known:
+            raise InputError(
+                f"the PSD file holds another event, at GPS time {time:.0f}; only the first file may hold triggers, "
+                "and PSDs must be the event's own"
+            )
 
 
 def _number(row: Row, column: str) -> float:

@@ -25,7 +25,7 @@ def read_json_event(content: bytes) -> Event:
     ):
         raise TooLargeError(f"the JSON holds more than {MAX_VALUES} values or {MAX_FIELDS} fields")
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = content.decode(json.detect_encoding(content)).rstrip("\0")
         body = EventBody.model_validate_json(text)
     except UnicodeDecodeError as error:
         raise UnreadableError(f"the JSON is not Unicode text: {error}") from None

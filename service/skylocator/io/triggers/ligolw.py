@@ -27,6 +27,9 @@ class Document:
         self._max_cells = MAX_TABLE_CELLS if limited else math.inf
         if limited and len(content) > 4 * MAX_MARKUP and content.count(b"<") + content.count(b"=") > MAX_MARKUP:
             raise TooLargeError(f"the XML has more than {MAX_MARKUP} tags and attributes")
+        # Some pipelines send a whole buffer, with NUL bytes after the document.
+        if content.endswith(b"\0") and (document := content.rstrip(b"\0 \t\r\n")).endswith(b"</LIGO_LW>"):
+            content = document
         builder, parser = TreeBuilder(), expat.ParserCreate()
         parser.buffer_text, parser.buffer_size = True, 2**20
         parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
@@ -40,6 +43,9 @@ class Document:
         self._root = builder.close()
         if self._root.tag != "LIGO_LW":
             raise InputError(f"the XML is not LIGO-LW: its root is <{self._root.tag[:40]}>")
+
+    def has_table(self, name: str) -> bool:
+        return any(_name(table, "table") == name for table in self._root.iter("Table"))
 
     def table(self, name: str) -> list[Row]:
         """Return a table's rows as text, without their blank cells. A missing table has no rows."""
