@@ -56,7 +56,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("triggers", type=Path, nargs="*", help="coinc.xml files; by default, six simulated events")
     parser.add_argument("--seed", type=int, default=11)
-    parser.add_argument("--pictures", type=Path, help="a directory for each map, with BAYESTAR's contours dashed")
+    parser.add_argument("--pictures", type=Path, help="a directory for each map, with BAYESTAR's contours in blue")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     events = {path.name.split(".")[0].split("_")[-1]: read_event(path.read_bytes()) for path in args.triggers}
@@ -67,12 +67,15 @@ def main():
     for name, event in events.items():
         fine = upsample(replace(event, event_id=name))
         ours = make_sky_map(
-            match_windows(fine), Options(method="refined", rescale_loglikelihood=BAYESTAR_FACTOR), load_model()
+            match_windows(fine),
+            Options(method="refined", rescale_loglikelihood=BAYESTAR_FACTOR, check_data=False),
+            load_model(),
         )
         table = run_bayestar(fine)
         theirs, meta = to_pixels(table), table.meta
         print(
-            f"| {name} | {' '.join(ours.detectors)} | {math.hypot(*(abs(t.peak) for t in event.triggers)):.0f} "
+            f"| {name} | {' '.join(ours.detection.detectors)} "
+            f"| {math.hypot(*(abs(t.peak) for t in event.triggers)):.0f} "
             f"| {overlap(ours.pixels, theirs):.3f} | {ours.pixels.area(0.9):.1f}, {theirs.area(0.9):.1f} "
             f"| {ours.distances.mean:.1f}, {meta['distmean']:.1f} "
             f"| {ours.bayes_factors.log_bci:.2f}, {meta['log_bci']:.2f} "

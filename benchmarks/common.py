@@ -34,7 +34,7 @@ def with_psd_step(event, step=0.25):
 
 def fresh_events(count, seed):
     """Return events like a search's: every source class and set of detectors, with network SNR 9 to 40."""
-    cases = simulated_mergers(Population(snr=(9, 40), snr_slope=2), [], count + count // 5, seed)
+    cases = simulated_mergers(Population(snr=(9, 40), snr_slope=2, deaf_share=0), [], count + count // 5, seed)
     # Every method must answer, so the few templates outside the network's domain are left out.
     domain = load_model().manifest.domain
     return [with_psd_step(case.event) for case in cases if not domain.objection(Observation.of(case.event))][:count]

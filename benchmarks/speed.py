@@ -50,7 +50,7 @@ def typical(service, events, wall, cpu):
         seconds = [post(service, body, method=method) for body in bodies[encoding]]
         report(f"HTTP, {encoding}, {method}", seconds, wall, cpu * len(events) / (cpu_seconds(service) - before))
     before = cpu_seconds(service)
-    seconds = [post(service, body, format="samples") for body in bodies["JSON"]]
+    seconds = [timed(service.post, body, format="samples") for body in bodies["JSON"]]
     report("HTTP, JSON, joint, samples", seconds, wall, cpu * len(events) / (cpu_seconds(service) - before))
     for method in METHODS:
         before = time.process_time()

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,10 +24,6 @@ from skylocator.network.model import load_model
 from skylocator.numerics.cores import usable_cores
 from skylocator.resources import SHIPPED_MODEL
 from skylocator_training.validation.scores import overlap
-
-
-def pixels_of(*arguments, **options):
-    return read_map(skylocator.localize(*arguments, **options)).pixels
 
 
 def test_bayestars_positional_arguments(event):
@@ -76,7 +73,7 @@ def test_a_psd_does_not_change_with_the_callers_array(event):
 def test_a_model_is_loaded_again_when_its_file_changes_and_refused_when_damaged(tmp_path):
     first = load_model(shutil.copy(SHIPPED_MODEL, path := tmp_path / "model.onnx"))
     assert load_model(path) is first
-    shutil.copy(os.path.join(os.path.dirname(__file__), "data", "format-1.onnx"), path)  # noqa: PTH118, PTH120
+    shutil.copy(Path(__file__).parent / "data" / "format-1.onnx", path)
     assert load_model(path).sha256 != first.sha256
     content = SHIPPED_MODEL.read_bytes()
     for number, place in enumerate(np.random.default_rng(0).integers(len(content), size=8)):

@@ -276,3 +276,12 @@ def test_a_batchs_table_agrees_with_ligo_skymap(tmp_path):
     np.testing.assert_allclose(Table.read(tmp_path / "again.csv")["searched_vol"], rows["searched_vol"], rtol=1e-3)
     ligo_skymap_plot_stats.main([str(tmp_path / "stats.tsv"), "-o", str(tmp_path / "plots"), "--format", "png"])
     assert (tmp_path / "plots" / "searched_prob.png").exists()
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeffra;dec\r\n10.5;-20\r\n;\r\n", "ra,dec,\n10.5,-20,\n", "# Fields\nRA (deg)\tDec (deg)\n10.5\t-20"]
+)
+def test_a_spreadsheets_table_reads_as_a_clean_one(stored, tmp_path, text):
+    (tmp_path / "fields.csv").write_text(text, newline="")
+    (row,) = skylocator.rank(stored, tmp_path / "fields.csv")
+    assert row["searched_area"] == skylocator.look_up(stored, 10.5, -20)["searched_area"][0]

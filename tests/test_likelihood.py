@@ -13,7 +13,7 @@ from ligo.skymap.postprocess.cosmology import dVC_dVL_for_DL
 from scipy import special
 
 from harness.events import BBH, BNS, EARLY, deafened, holds, inject, sky_map
-from reference import BruteForce
+from harness.reference import BruteForce
 from skylocator.data.cosmology import comoving_share
 from skylocator.data.detectors import to_angles
 from skylocator.likelihood.coherent import CoherentLikelihood

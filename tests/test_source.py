@@ -9,7 +9,7 @@ from astropy.cosmology import Planck15
 from scipy import stats
 
 from harness.events import inject
-from reference import BruteForce
+from harness.reference import BruteForce
 from skylocator import Template
 from skylocator.data import cosmology
 from skylocator.data.detectors import to_angles

@@ -13,15 +13,18 @@ from harness.events import change, inject, read_fits
 from harness.servers import serve
 from skylocator.data.detectors import to_angles
 from skylocator.errors import InputError, ModelError
+from skylocator.network.model import load_model
 from skylocator.resources import SHIPPED_MODEL
 from skylocator_training import cli, export
 from skylocator_training.checkpoint import Checkpoint
 from skylocator_training.config import Config, Network, Population, Schedule
+from skylocator_training.curves import lal_curve, read_curve
 from skylocator_training.dataset import simulate_batch
 from skylocator_training.fit import fit
 from skylocator_training.networks.catalogue import ARCHITECTURES, create_weights
 from skylocator_training.networks.ring import azimuth_spline
 
+FORMAT_1 = Path(__file__).parent / "data" / "format-1.onnx"
 SHORT = Schedule(rounds=2, events_per_round=32, passes=1, batch_size=16, validation_events=16, learning_rate=1e-4)
 
 
@@ -78,7 +81,7 @@ def test_the_papers_flow_makes_the_round_trip_and_has_its_jacobian():
     np.testing.assert_allclose(network.to_base(context, values)[1][0], np.linalg.slogdet(jacobian)[1], atol=1e-3)
 
 
-@pytest.mark.parametrize("architecture", list(ARCHITECTURES))
+@pytest.mark.parametrize("architecture", ["ring", "paper", "mixture", "cvae"])
 def test_each_architecture_trains_exports_and_serves(architecture, event, tmp_path):
     settings = "\n".join(f"{name} = {value}" for name, value in SHORT if value)
     (tmp_path / "config.toml").write_text(f'[network]\narchitecture = "{architecture}"\n[schedule]\n{settings}')
@@ -111,6 +114,8 @@ def test_training_learns_and_resumes_exactly(tmp_path, monkeypatch):
     assert whole.progress.validation_loss < paused.progress.validation_loss
     for ours, expected in zip(resumed.weights, whole.weights, strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-4)
+    longer = config.model_copy(update={"schedule": schedule.model_copy(update={"rounds": 4})})
+    assert fit(longer, tmp_path / "parts").progress.events == 4 * 256
     with pytest.raises(InputError, match="another config"):
         fit(config.model_copy(update={"seed": 1}), tmp_path / "parts")
 
@@ -125,6 +130,38 @@ def test_training_starts_from_the_shipped_model_and_export_checks_parity(tmp_pat
     with pytest.raises(ModelError, match="differs from TensorFlow"):
         export.export(tuned, tmp_path / "model.onnx")
     assert not (tmp_path / "model.onnx").exists()
+
+
+def test_a_run_of_format_1_resumes_with_its_own_config(tmp_path):
+    """The model's checkpoint is one that release 0.1.0 wrote. Its config lacks the settings added since."""
+    old = Checkpoint.from_model(FORMAT_1)
+    assert (old.config.network.features, old.config.population.deaf_share) == ("ring", 0)
+    network = Network.model_validate(old.config.network.model_dump(exclude={"features"}))
+    config = Config(network=network, schedule=SHORT.model_copy(update={"rounds": 1}))
+    fit(config, tmp_path, old)
+    resumed = fit(config.model_copy(update={"schedule": SHORT}), tmp_path)
+    assert (resumed.config.network.features, resumed.progress.rounds) == ("ring", 2)
+
+
+def test_any_detector_that_lal_knows_can_be_simulated_from_a_curve_with_a_heading(tmp_path):
+    curve = lal_curve("EinsteinTelescopeP1600143")
+    rows = (f"{f},{value**0.5}" for f, value in enumerate(curve.values) if f > 8)
+    (path := tmp_path / "et.csv").write_text("\n".join(["Frequency (Hz),ASD", *rows]))
+    population = Population(detectors=("E1", "E2", "G1"), f_low=(9, 10), noise_curves={"E1": (path,)}, merger_share=0)
+    assert np.isfinite(simulate_batch([0], population, "ring2", 20)["cells"]).all()
+    assert read_curve(path, "E1").values[8 * 91] == pytest.approx(curve.values[100])
+    with pytest.raises(ValueError, match="unknown detector"):
+        Population(detectors=("Q9",))
+
+
+def test_validate_compares_two_models_and_needs_none_of_their_noise_files(tmp_path, monkeypatch):
+    model = load_model()
+    config = model.manifest.config | {"population": {"noise_curves": {"H1": ["elsewhere.txt"]}}}
+    monkeypatch.setattr(model, "manifest", model.manifest.model_copy(update={"config": config}))
+    train("validate", "-o", tmp_path, "--events", 10, "--method", "flow", "--compare", FORMAT_1)
+    ours, theirs = (each["all"] for each in json.loads((tmp_path / "summary.json").read_text()).values())
+    assert ours["events"] == theirs["events"] > 20
+    assert ours["mean_log_density"] > theirs["mean_log_density"]
 
 
 @pytest.mark.parametrize(

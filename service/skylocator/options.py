@@ -16,6 +16,7 @@ BAYESTAR_DEFAULTS: dict[str, Any] = {
     "rescale_loglikelihood": BAYESTAR_FACTOR,
     "taper": True,
 }
+MAX_SAMPLES = 100_000
 
 Method = Literal["auto", "kde", "flow", "refined", "joint"]
 METHODS: tuple[str, ...] = get_args(Method)[1:]
@@ -30,7 +31,7 @@ class Options(BaseModel):
         "auto", description="auto is joint with series and PSDs, refined with sensitivities, and otherwise kde"
     )
     event_id: str | None = Field(None, min_length=1, max_length=256, description="names the event in its files")
-    samples: int = Field(5000, ge=100, le=100_000, description="posterior samples, or draws from the network")
+    samples: int = Field(5000, ge=100, le=MAX_SAMPLES, description="posterior samples, or draws from the network")
     bandwidth: float = Field(0.02, ge=0.001, le=0.5, description="the KDE's width in radians")
     seed: int = Field(0, ge=0, description="the same request and seed give the same pixels")
     rescale_loglikelihood: float | None = Field(

@@ -2,13 +2,13 @@
 
 import time
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from skylocator.cautions import Caution
 from skylocator.data import gpstime
 from skylocator.data.detectors import geometry
 from skylocator.data.event import Detection, Event
-from skylocator.methods import neural, readings, refined
+from skylocator.methods import neural, percival, readings, refined
 from skylocator.methods.choice import NEURAL, choose_method, shortcomings
 from skylocator.network.model import Model
 from skylocator.options import BAYESTAR_DEFAULTS, BAYESTAR_FACTOR, Options
@@ -56,6 +56,7 @@ def make_sky_map(event: Event, asked: Options, model: Model, stopwatch: Stopwatc
     return SkyMap(
         **vars(found),
         agreement=agreement,
+        masses=cache(partial(percival.draw_masses, observation, options)),
         method="refined" if "no_masses" in found.flags else options.method,
         event_id=_name(event, options, found.detection),
         history=(*history, *map(str, found.cautions)),

@@ -10,7 +10,7 @@ from skylocator.io.products.statistics import measure
 from skylocator.io.schemas import Query
 from skylocator.io.triggers.injections import Truth
 from skylocator.io.triggers.reading import read_event
-from skylocator.methods import neural
+from skylocator.methods import neural, percival
 from skylocator.network.model import Model
 from skylocator.options import BAYESTAR_FACTOR, Options
 from skylocator.pipeline import make_sky_map
@@ -32,6 +32,8 @@ def warm_up(model: Model) -> None:
     loud = Options(check_data=False, samples=100)
     make_sky_map(_scaled(event.without(["V1"]), slice(None), _LOUDER), loud, model).require_source().samples()
     make_sky_map(_scaled(event, slice(90, 105), 1), Options(method="refined"), model)
+    bare = replace(event, triggers=tuple(replace(trigger, psd=None) for trigger in event.triggers))
+    percival.draw_masses(Observation.of(bare), Options())
     query = Query(ra=[0], dec=[0])
     sky_map = make_sky_map(read_event(EXAMPLE_JSON.read_bytes()), query, model)
     render(sky_map, query, "zip")

@@ -9,6 +9,7 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent.parent
 
 SHIPPED_MODEL = _ROOT / "models" / "skylocator.onnx"
+PERCIVAL = _ROOT / "models" / "percival.onnx"
 EXAMPLE = _ROOT / "examples" / "GW170814.xml.gz"
 EXAMPLE_JSON = _ROOT / "examples" / "GW170814.json"
 EXAMPLE_XML = _ROOT / "examples" / "GW170814.short.xml"

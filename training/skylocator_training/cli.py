@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from skylocator.cli.arguments import explaining_failures
 from skylocator.errors import InputError
 from skylocator.options import METHODS, describe
+from skylocator.resources import PERCIVAL, SHIPPED_MODEL
 from skylocator_training.config import Config, Effect
 
 
@@ -46,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     validate = commands.add_parser("validate", help="write a report of calibration and areas")
     validate.add_argument("-o", "--output", type=Path, required=True, help="the report's directory")
     validate.add_argument("--model", type=Path, help="by default, the shipped one")
+    validate.add_argument("--compare", type=Path, metavar="MODEL", help="score a second model on the same events")
     validate.add_argument("--method", nargs="+", choices=METHODS, help="by default, all but joint")
     validate.add_argument("--config", type=Path, help="a TOML file whose [population] is simulated")
     validate.add_argument("--events", type=int, default=200, help="simulated events of each source class")
@@ -68,6 +70,20 @@ def _parser() -> argparse.ArgumentParser:
         "--rescale-loglikelihood", type=float, metavar="FACTOR", help="in place of each event's default"
     )
     validate.set_defaults(run=_validate)
+
+    masses = commands.add_parser("percival", help="report on PERCIVAL's masses, beside joint's")
+    masses.add_argument("--model", type=Path, default=PERCIVAL, help="by default, the shipped one")
+    masses.set_defaults(run=_report_on_masses)
+    ringdown = commands.add_parser("ringdown", help="report on a run of training/configs/ringdown.toml")
+    ringdown.add_argument("directory", type=Path, help="the run's directory")
+    ringdown.add_argument(
+        "--exact", type=int, default=10, metavar="N", help="compare N events with the exact posterior"
+    )
+    ringdown.set_defaults(run=_report_on_ringdowns)
+    for study in (masses, ringdown):
+        study.add_argument("-o", "--output", type=Path, required=True, help="the report's directory")
+        study.add_argument("--events", type=int, default=1000)
+        study.add_argument("--seed", type=int, default=1)
     return parser
 
 
@@ -83,7 +99,6 @@ def _read_config(path: Path | None, seed: int | None = None) -> Config:
 
 def _fit(args: argparse.Namespace) -> None:
     config = _read_config(args.config, args.seed)
-    from skylocator.resources import SHIPPED_MODEL
     from skylocator_training.checkpoint import Checkpoint
     from skylocator_training.fit import fit
 
@@ -118,5 +133,30 @@ def _validate(args: argparse.Namespace) -> None:
         args.clustered,
         args.effects,
         args.rescale_loglikelihood,
+        args.compare,
     )
     print(validate(request, args.output))
+
+
+def _report_on_masses(args: argparse.Namespace) -> None:
+    _check_counts(args.events, args.seed)
+    from skylocator.network.model import load_model
+    from skylocator_training.validation.masses import report_on_masses
+
+    if (model := load_model(args.model)).manifest.features != "masses":
+        raise InputError(f"{args.model} was not trained with the architecture percival")
+    print(report_on_masses(model, args.events, args.seed, args.output))
+
+
+def _report_on_ringdowns(args: argparse.Namespace) -> None:
+    _check_counts(args.events, args.seed)
+    from skylocator_training.checkpoint import Checkpoint
+    from skylocator_training.ringdown.report import report_on_ringdowns
+
+    exact = min(args.exact, args.events)
+    print(report_on_ringdowns(Checkpoint.read(args.directory), args.events, exact, args.seed, args.output))
+
+
+def _check_counts(events: int, seed: int) -> None:
+    if events < 10 or seed < 0:
+        raise InputError("--events must be at least 10, and --seed cannot be negative")

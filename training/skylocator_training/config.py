@@ -20,7 +20,7 @@ def _known_to_lal(name: str) -> str:
 
 Detector = Annotated[str, AfterValidator(_known_to_lal)]
 Preset = Literal["broad", "bns", "nsbh", "bbh"]
-Architecture = Literal["ring", "paper", "mixture", "cvae"]
+Architecture = Literal["ring", "paper", "mixture", "cvae", "percival", "ringdown"]
 Effect = Literal["precession", "higher_modes", "calibration"]
 Share = Annotated[float, Field(ge=0, le=1)]
 # The runs and models of release 0.1.0 do not record these settings. This is what they were trained with.
@@ -80,7 +80,7 @@ class Population(_Section):
 
 
 class Network(_Section):
-    """`channels` and `blocks` size the ring encoder. `components`, `latents` and `beta` belong to two of its heads."""
+    """`channels` and `blocks` size the encoder. `components`, `latents` and `beta` belong to two of its heads."""
 
     architecture: Architecture = "ring"
     features: Literal["ring", "ring2"] = "ring2"
@@ -91,8 +91,12 @@ class Network(_Section):
     beta: float = Field(1.0, gt=0)
 
     @property
-    def feature_set(self) -> FeatureSetName:
-        return "series" if self.architecture == "paper" else self.features
+    def feature_set(self) -> FeatureSetName | Literal["ringdown"]:
+        if self.architecture == "ringdown":
+            return "ringdown"
+        return (
+            "masses" if self.architecture == "percival" else "series" if self.architecture == "paper" else self.features
+        )
 
 
 class Schedule(_Section):

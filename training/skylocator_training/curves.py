@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import cache
+from itertools import dropwhile
 from pathlib import Path
 
 import lal
@@ -52,6 +53,8 @@ def read_curve(path: Path, detector: str) -> Psd:
         return psds[detector]
     try:
         lines = re.sub('[,;"]', " ", path.read_text(encoding="utf-8-sig")).splitlines()
+        # Lines that do not start as a number does are headings, up to the first that does.
+        lines = list(dropwhile(lambda line: not re.match(r"\s*[-+.]?\d", line), lines))
         frequencies, values = np.loadtxt(lines, comments=("#", "%"), unpack=True, ndmin=2)
     except ValueError as error:
         raise InputError(f"{path} is not two columns of numbers, frequency and PSD or ASD: {error}") from None

@@ -8,8 +8,10 @@ import numpy as np
 from skylocator.network.features import FEATURE_SETS
 from skylocator.numerics.arrays import Floats
 from skylocator.signal.observation import Observation
+from skylocator_training import banks
 from skylocator_training.config import Effect, Population
 from skylocator_training.mergers import draw_merger
+from skylocator_training.ringdown import simulator as ringdowns
 from skylocator_training.simulator import Injection, draw_injection
 
 Batch = dict[str, Floats]
@@ -27,6 +29,10 @@ def draw_example(rng: np.random.Generator, population: Population) -> Injection:
 
 
 def simulate_batch(seed: Sequence[int], population: Population, feature_set: str, count: int) -> Batch:
+    if feature_set == "masses":
+        return banks.simulate_batch(seed, population, count)
+    if feature_set == "ringdown":
+        return ringdowns.simulate_batch(seed, count)
     rng, features = np.random.default_rng(seed), FEATURE_SETS[feature_set]
     batch: Batch = {name: np.empty((count, *shape), np.float32) for name, shape in features.shapes.items()}
     batch["point"] = np.empty((count, 2), np.float32)

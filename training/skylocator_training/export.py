@@ -11,16 +11,16 @@ import onnx
 import tensorflow as tf
 import tf2onnx
 
-from skylocator.errors import ModelError
+from skylocator.errors import InputError, ModelError
 from skylocator.io.files import write_atomically
-from skylocator.network.features import FEATURE_SETS
+from skylocator.network.features import INPUT_SHAPES
 from skylocator.network.frame import Frame
 from skylocator.network.manifest import BLANK_SEAL, DENSITY_KEY, METADATA_KEY, SEAL_KEY, Manifest, sealed
 from skylocator.network.model import Model
 from skylocator_training.checkpoint import MODEL_KEY, Checkpoint
-from skylocator_training.dataset import Batch, simulate_batch
+from skylocator_training.dataset import Batch
 from skylocator_training.networks.base import Estimator, Inputs
-from skylocator_training.networks.catalogue import ARCHITECTURES, create_weights
+from skylocator_training.networks.catalogue import restore
 from skylocator_training.priors import domain_of
 
 Shapes = dict[str, tuple[int | None, ...]]
@@ -31,17 +31,14 @@ _TOLERANCE = 2e-3
 def export(checkpoint: Checkpoint, path: Path) -> float:
     """Write the model only if ONNX Runtime agrees with TensorFlow, and return their largest difference."""
     config = checkpoint.config
-    network = ARCHITECTURES[config.network.architecture](config.network)
-    # Parity needs typical events, not the user's own noise files, which may have moved since.
-    population = config.population.model_copy(update={"noise_curves": {}, "strain": {}})
-    examples = simulate_batch([config.seed, 3], population, config.network.feature_set, _PARITY_EVENTS)
-    create_weights(network, examples)
-    network.set_weights(checkpoint.weights)
+    if (features := config.network.feature_set) == "ringdown":
+        raise InputError("the service has no use for a ringdown network; skylocator-train ringdown reports on one")
+    network, examples = restore(checkpoint, _PARITY_EVENTS)
     manifest = Manifest(
-        features=config.network.feature_set,
+        features=features,
         noise_dimensions=network.noise_dimensions,
         has_density=hasattr(network, "log_density"),
-        domain=domain_of(config.population),
+        domain=domain_of(config.population, for_masses=features == "masses"),
         config=config.model_dump(mode="json"),
         training=checkpoint.progress.model_dump(),
     )
@@ -67,7 +64,7 @@ def _assemble(network: Estimator, manifest: Manifest, checkpoint: Checkpoint) ->
     def evaluate(inputs: Inputs) -> Inputs:
         return {"log_density": network.log_density(inputs, inputs["points"])}
 
-    graph = _convert(sample, {**FEATURE_SETS[manifest.features].shapes, "noise": (None, manifest.noise_dimensions)})
+    graph = _convert(sample, {**INPUT_SHAPES[manifest.features], "noise": (None, manifest.noise_dimensions)})
     metadata = {METADATA_KEY: manifest.model_dump_json(), MODEL_KEY: checkpoint.to_metadata()}
     if manifest.has_density:
         density = _convert(evaluate, context_shapes | {"points": (None, 2)})
@@ -93,7 +90,9 @@ def _largest_difference(network: Estimator, model: Model, examples: Batch) -> fl
         outputs = model.run("sampler", arrays | {"noise": noise})
         context = network.encode({name: tf.constant(values[None]) for name, values in arrays.items()})
         points = network.sample(context, tf.constant(noise[None])).numpy()[0]
-        apart = frame.to_directions(outputs.pop("samples")) - frame.to_directions(points)
+        theirs = outputs.pop("samples")
+        is_sky = model.manifest.features != "masses"
+        apart = frame.to_directions(theirs) - frame.to_directions(points) if is_sky else theirs - points
         differences.append(np.quantile(np.linalg.norm(apart, axis=1), 0.99))
         if model.manifest.has_density:
             log_density = model.run("density", outputs | {"points": points})["log_density"]

@@ -74,8 +74,9 @@ def fit(config: Config, run: Path, start_from: Checkpoint | None = None) -> Chec
 def _restore(network: Estimator, config: Config, run: Path, start_from: Checkpoint | None) -> Progress:
     if (run / FILE_NAME).exists():
         saved = Checkpoint.read(run)
-        if saved.config != config:
-            raise InputError(f"{run} holds a run with another config; use that config or a new directory")
+        length = {"rounds": config.schedule.rounds, "cpu_minutes": config.schedule.cpu_minutes}
+        if saved.config.model_copy(update={"schedule": saved.config.schedule.model_copy(update=length)}) != config:
+            raise InputError(f"{run} holds a run with another config; only its rounds or cpu_minutes may change")
         network.set_weights(saved.weights)
         network.optimizer.set_weights(saved.optimizer)
         return saved.progress

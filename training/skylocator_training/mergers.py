@@ -24,6 +24,11 @@ from skylocator_training.simulator import SAMPLE_RATE, Injection, Search, draw_o
 
 # Near the measured mass function, so that each octave of chirp mass is found about as often.
 PRIOR = SourcePrior(chirp_mass_power=-3.5, min_mass=1.0, min_mass_ratio=0.1)
+PRIOR_OPTIONS = {
+    "prior_chirp_mass_power": PRIOR.chirp_mass_power,
+    "min_mass": PRIOR.min_mass,
+    "min_mass_ratio": PRIOR.min_mass_ratio,
+}
 _CHIRP_MASSES = (0.87, 150.0)
 # A whole inspiral's horizon goes as this power of its chirp mass.
 _INSPIRAL_POWER = 5 / 6
@@ -36,14 +41,14 @@ def draw_merger(rng: np.random.Generator, population: Population, effects: Colle
     """Draw a source from `PRIOR`, in proportion to the volume in which it is seen, and a template that found it."""
     while True:
         psds = draw_curves(rng, population, priors.draw_detectors(rng, population))
-        source = _draw_source(rng, psds)
+        source = draw_source(rng, psds, PRIOR)
         template = nearby_template(rng, source, next(iter(psds.values())), population.max_mismatch)
         injection = simulate_merger(rng, source, template, psds, priors.draw_snr(rng, population), effects)
         if population.snr[0] <= injection.snr <= population.snr[1]:
             return injection
 
 
-def _draw_source(rng: np.random.Generator, psds: dict[str, Psd]) -> Template:
+def draw_source(rng: np.random.Generator, psds: dict[str, Psd], prior: SourcePrior) -> Template:
     def reach(binary: Template) -> float:
         horizon = math.hypot(*(Spectrum.of(Waveform.of(binary), psd).horizon for psd in psds.values()))
         return float(horizon / Binaries.of(binary).chirp_mass[0] ** _INSPIRAL_POWER)
@@ -52,12 +57,12 @@ def _draw_source(rng: np.random.Generator, psds: dict[str, Psd]) -> Template:
     most = 1.25 * reach(Template(1, 1))
     while True:
         chirp_mass, ratio = np.exp(
-            rng.uniform(*np.log([[_CHIRP_MASSES[0], PRIOR.min_mass_ratio], [_CHIRP_MASSES[1], 1]]))
+            rng.uniform(*np.log([[_CHIRP_MASSES[0], prior.min_mass_ratio], [_CHIRP_MASSES[1], 1]]))
         )
         binary = Binaries(*np.array([[chirp_mass], [ratio], [0], [0]]))
         # In these logarithms the prior's power of chirp mass cancels the volume's, which leaves eta^(-1/5).
-        weight = (PRIOR.min_mass_ratio / (1 + PRIOR.min_mass_ratio) ** 2 * (1 + ratio) ** 2 / ratio) ** 0.2
-        if binary.mass2[0] >= PRIOR.min_mass and rng.random() < weight:
+        weight = (prior.min_mass_ratio / (1 + prior.min_mass_ratio) ** 2 * (1 + ratio) ** 2 / ratio) ** 0.2
+        if binary.mass2[0] >= prior.min_mass and rng.random() < weight:
             spins = draw_spins(rng, largest_spin(np.array([binary.mass1[0], binary.mass2[0]])))
             source = binary._replace(spin1=spins[:1], spin2=spins[1:]).template()
             if rng.random() < (reach(source) / most) ** 3:
@@ -107,13 +112,15 @@ def simulate_merger(
     effects: Collection[Effect] = (),
     sample_rate: int = SAMPLE_RATE,
     half_length: float | None = None,
+    template_model: int = lalsimulation.IMRPhenomD,
+    duration: int = _DURATION,
 ) -> Injection:
-    """Simulate an IMRPhenomXAS source, or an IMRPhenomXPHM one, filtered by an IMRPhenomD template."""
-    search = Search.of(template, psds, sample_rate).lasting(rng, half_length, _DURATION)
+    """Simulate an IMRPhenomXAS source, or an IMRPhenomXPHM one, filtered by a template of another model."""
+    search = Search.of(template, psds, sample_rate).lasting(rng, half_length, duration)
     band = np.flatnonzero(search.shares.sum(axis=0) > 0)
     frequencies, shares = search.frequencies[band], search.shares[:, band]
     # Each waveform is held as its ratio to the template, times the template's horizon.
-    per_template = search.horizons[:, None] / strain_at(template, frequencies)
+    per_template = search.horizons[:, None] / strain_at(template, frequencies, template_model)
     dominant = strain_at(source, frequencies, lalsimulation.IMRPhenomXAS) * per_template
     orientation = draw_orientation(rng, search.tensors, np.sqrt(np.sum(shares * np.abs(dominant) ** 2, axis=1)))
     plus, cross = _polarizations(rng, source, frequencies, orientation.cos_inclination, effects)

@@ -18,8 +18,8 @@ _LOWEST_FULL_CUTOFF = 200.0
 _HEAVY_F_LOW = 16_000
 
 
-def domain_of(population: Population) -> Domain:
-    return Domain(
+def domain_of(population: Population, for_masses: bool) -> Domain:
+    domain = Domain(
         detectors=population.detectors,
         min_detectors=len(population.detectors) if population.all_detectors_share == 1 else 1,
         mass=_MASSES.get(population.preset, population.masses),
@@ -27,6 +27,8 @@ def domain_of(population: Population) -> Domain:
         snr=population.snr,
         min_f_final=0.9 * _EARLY_WARNING_CUTOFFS[0] if population.early_warning_share else _LOWEST_FULL_CUTOFF,
     )
+    # PERCIVAL's sources have whole waveforms and bodies of a solar mass or more, and its templates scatter round them.
+    return domain.model_copy(update={"mass": (0.8, 400.0), "min_f_final": 500.0}) if for_masses else domain
 
 
 def source_class(template: Template) -> str:

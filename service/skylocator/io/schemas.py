@@ -75,16 +75,18 @@ class Interval(BaseModel):
 
 
 class Source(BaseModel):
+    """Without PSDs there are only the detector-frame chirp mass and the mass ratio."""
+
     chirp_mass: Interval = Field(description="detector frame, solar masses")
-    chirp_mass_source: Interval
+    chirp_mass_source: Interval | None = None
     mass_ratio: Interval
-    chi_eff: Interval
-    viewing_angle: Interval = Field(description="degrees, 0 to 90")
-    HasNS: float
-    HasRemnant: float
-    HasMassGap: float
-    HasSSM: float
-    effective_sample_size: float
+    chi_eff: Interval | None = None
+    viewing_angle: Interval | None = Field(None, description="degrees, 0 to 90")
+    HasNS: float | None = None
+    HasRemnant: float | None = None
+    HasMassGap: float | None = None
+    HasSSM: float | None = None
+    effective_sample_size: float | None = None
 
 
 class Position(BaseModel):

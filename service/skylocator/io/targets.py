@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from os import PathLike
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -45,15 +46,21 @@ class Targets(NamedTuple):
 
 def read_table(path: str | PathLike[str], format: str | None = None) -> Table:
     """Without a format, astropy goes by the file's name and first bytes, and takes anything else for text."""
-    with open(path, "rb") as file:  # noqa: PTH123
+    with Path(path).open("rb") as file:
         known = identify_format("read", Table, str(path), file, [], {})
-    format = format or next((name for name in known if name != "ascii.csv"), "ascii")
+    format = format or next(iter(known), "ascii")
     try:
-        if format == "ascii":
-            return Table.read(path, format=format, encoding="utf-8-sig")
-        return Table.read(path, format=format)
+        if format == "ascii.csv" and not str(path).endswith(".gz"):
+            return _read_spreadsheet(Path(path).read_text(encoding="utf-8-sig"))
+        return Table.read(path, format=format, **{"encoding": "utf-8-sig"} if format == "ascii" else {})
     except Exception as error:
         raise InputError(f"{path} cannot be read as a table ({format}): {str(error).strip().splitlines()[0]}") from None
+
+
+def _read_spreadsheet(text: str) -> Table:
+    """Spreadsheets separate cells with commas, semicolons or tabs, and save their empty rows too."""
+    lines = [line for line in text.splitlines() if line.strip(",;\t ") and not line.startswith("#")]
+    return Table.read(lines, format="ascii.csv", delimiter=max(",;\t", key="".join(lines[:1]).count))
 
 
 def read_targets(table: Table, named: Columns) -> Targets:
@@ -102,7 +109,8 @@ def _numbers(table: Table, name: str, unit: units.UnitBase) -> Floats:
         numbers[known] = scale * np.asarray(column)[known].astype(float)
         return numbers
     except (ValueError, TypeError) as error:
-        raise InputError(f"column {name} does not hold numbers of {unit or 'no unit'}: {error}") from None
+        cause = str(error).replace("np.str_", "")
+        raise InputError(f"column {name} does not hold numbers of {unit or 'no unit'}: {cause}") from None
 
 
 def _require(table: Table, name: str, valid: Sequence[bool] | np.ndarray, wanted: str) -> None:

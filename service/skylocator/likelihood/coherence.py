@@ -12,23 +12,28 @@ from skylocator.likelihood.coherent import CoherentLikelihood
 from skylocator.likelihood.envelope import envelope
 from skylocator.likelihood.prior import DistancePrior
 from skylocator.likelihood.projection import live_blocks
-from skylocator.numerics.arrays import Floats
+from skylocator.numerics.arrays import Floats, Integers
 from skylocator.numerics.compiled import kernel
 from skylocator.signal.observation import Observation
 from skylocator.signal.resampling import ResampledSnr, SnrTable
 from skylocator.sky import healpix
-from skylocator.sky.mesh import FOR_AN_INTEGRAL, resolve
+from skylocator.sky.mesh import FOR_AN_INTEGRAL, Grain, floor_below, resolve
+from skylocator.sky.skymap import Pixels
 
 # By Markov's inequality, a true hypothesis's Bayes factor falls below exp(-6) for at most one event in 400.
 _LEAST_LOG_BAYES_FACTOR = -6.0
 # The search for a direction that lines up the peaks follows this many pixels, down to this order. A pixel then spans
 # a fifth of a millisecond on the longest baseline.
 _FOLLOWED, _LAST_ORDER = 64, 7
+# So many directions are drawn from a map, and at least this many of them must count.
+_GUIDED, _LEAST_EFFECTIVE = 256, 8
 
 
-def log_evidence(observation: Observation, prior: DistancePrior, factor: float) -> float:
-    """Return the log Bayes factor of a source against noise, to about 0.1, where no map is needed."""
-    return resolve(CoherentLikelihood(observation, prior, factor), FOR_AN_INTEGRAL).log_mean
+def log_evidence(
+    observation: Observation, prior: DistancePrior, factor: float, grain: Grain = FOR_AN_INTEGRAL
+) -> float:
+    """Return the log Bayes factor of a source against noise, where no map is needed."""
+    return resolve(CoherentLikelihood(observation, prior, factor), grain).log_mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,19 @@ class Evidence:
         prior = DistancePrior.default(observation.best_horizon)
         return cls(observation, prior, factor, log_evidence(observation, prior, factor))
 
+    @classmethod
+    def guided_by(cls, pixels: Pixels, observation: Observation, factor: float) -> Self:
+        """Return the same to about 0.3, and sooner, by drawing directions from a map that is nearly the posterior."""
+        prior, rows = DistancePrior.default(observation.best_horizon), _spaced_rows(pixels.probabilities)
+        likelihood = CoherentLikelihood(observation, prior, factor)
+        directions = healpix.centres(pixels.uniq[rows])
+        floor = floor_below(likelihood(directions[:: _GUIDED // 16].copy()).log_density.max())
+        logs = likelihood(directions, floor).log_density - np.log(4 * np.pi * pixels.density[rows])
+        weights = np.exp(logs - logs.max())
+        if weights.sum() ** 2 < _LEAST_EFFECTIVE * np.sum(weights * weights):
+            return cls(observation, prior, factor, resolve(likelihood, FOR_AN_INTEGRAL).log_mean)
+        return cls(observation, prior, factor, float(logs.max() + math.log(weights.mean())))
+
     @cached_property
     def log_alone(self) -> list[float]:
         # One detector's response varies so gently that 48 directions give its mean over the sky to a few percent.
@@ -58,6 +76,10 @@ class Evidence:
     def log_coherence(self) -> float:
         """The log Bayes factor of one source against a separate one in each detector."""
         return self.log_coherent - sum(self.log_alone) if len(self.observation.detectors) > 1 else 0.0
+
+
+def _spaced_rows(probabilities: Floats) -> Integers:
+    return np.searchsorted(np.cumsum(probabilities)[:-1], (np.arange(_GUIDED) + 0.5) / _GUIDED)
 
 
 def excludes_source(in_range: Evidence, default: Evidence) -> bool:

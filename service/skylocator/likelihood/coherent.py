@@ -4,6 +4,7 @@ The model is BAYESTAR's: Singer & Price 2016, Phys. Rev. D 93, 024013. docs/meth
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class CoherentLikelihood(Density[Marginals]):
     def __init__(self, observation: Observation, prior: DistancePrior, factor: float) -> None:
         assert observation.horizons is not None
         self.prior = prior
-        self.resolution = observation.resolution / factor
+        self._observation, self._factor = observation, factor
         self.is_noisy = not observation.stands_out
         time_step = min(_TIME_STEP * observation.timing_error, observation.half_window / 8)
         # Cubic interpolation changes the log likelihood by (angle per sample)^4 snr^2 / 40, or 0.016 at this rate.
@@ -54,6 +55,10 @@ class CoherentLikelihood(Density[Marginals]):
             math.log(time_step / (2 * observation.half_window)),
             float(sensitivities @ sensitivities),
         )
+
+    @cached_property
+    def resolution(self) -> float:  # type: ignore[override]
+        return self._observation.resolution / self._factor
 
     def __call__(self, directions: Floats, floor: float = -math.inf) -> Marginals:
         log_density, mean, deviation = integrate(self.model, directions, floor)

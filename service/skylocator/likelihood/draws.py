@@ -45,32 +45,56 @@ def spread_rows(rng: np.random.Generator, weights: Floats, count: int) -> Intege
 
 
 def draw(
-    rng: np.random.Generator, likelihood: CoherentLikelihood, uniq: Integers, log_density: Floats, count: int
+    rng: np.random.Generator,
+    likelihood: CoherentLikelihood,
+    uniq: Integers,
+    log_density: Floats,
+    count: int,
+    group: int = 1,
 ) -> Draws:
-    """Draw from a likelihood whose log on a mesh is given."""
+    """Draw from a likelihood whose log on a mesh is given.
+
+    Each `group` of draws shares a pixel, and the costly cells of one direction in it.
+    """
     top = log_density.max()
-    pixels = uniq[spread_rows(rng, np.exp(np.maximum(log_density - top, -100)) * healpix.areas(uniq), count)]
+    weights = np.exp(np.maximum(log_density - top, -100)) * healpix.areas(uniq)
+    pixels = np.repeat(uniq[spread_rows(rng, weights, -(-count // group))], group)[:count]
     shifts = 2 * (healpix.DEEPEST_ORDER - healpix.orders(pixels))
     directions = healpix.centres((pixels << shifts) + rng.integers(1 << shifts))
     uniforms = rng.random((count, _UNIFORMS))
-    (cos_inclination, steps, distance), responses = _draw(likelihood.model, directions, floor_below(top), uniforms)
+    (cos_inclination, steps, distance), responses = _draw(
+        likelihood.model, directions[::group].copy(), group, floor_below(top), uniforms
+    )
     middle = len(likelihood.snrs.table.ceiling) // 2
     time = (steps - middle + rng.uniform(-0.5, 0.5, count)) * likelihood.snrs.time_step
     return Draws(directions, cos_inclination, time, distance * likelihood.prior.reach, responses)
 
 
 @kernel
-def _draw(model: Model, directions: Floats, floor: float, uniforms: Floats) -> tuple[Floats, Complexes]:
-    values = np.empty((3, len(directions)))
-    responses = np.empty((len(directions), len(model.detectors.tensors)), np.complex128)
+def _draw(model: Model, directions: Floats, group: int, floor: float, uniforms: Floats) -> tuple[Floats, Complexes]:
+    values = np.empty((3, len(uniforms)))
+    responses = np.empty((len(uniforms), len(model.detectors.tensors)), np.complex128)
     blocks = blocks_above(model, floor)
     work, cells = new_workspace(model.detectors, len(blocks)), new_cells()
     logs = np.empty(max(len(cells), len(work.times)))
-    for row in range(len(directions)):
-        lane = row % WIDTH
+    for number in range(len(directions)):
+        lane = number % WIDTH
         if lane == 0:
-            face(model.detectors, directions, row, work)
-        source = _draw_one(model, blocks, lane, uniforms[row], work, cells, logs)
+            face(model.detectors, directions, number, work)
+        rows = range(number * group, min((number + 1) * group, len(uniforms)))
+        _draw_group(model, blocks, lane, rows, uniforms, work, cells, logs, values, responses)
+    return values, responses
+
+
+@inlined
+def _draw_group(
+    model: Model, blocks: Integers, lane: int, rows: range, uniforms: Floats, work: Workspace, cells: np.ndarray,
+    logs: Floats, values: Floats, responses: Complexes,
+) -> None:  # fmt: skip
+    integrand = isolate(model, blocks, lane, work)
+    count = subdivide(integrand, -math.inf, _TOLERANCE, cells)[1]
+    for row in rows:
+        source = _draw_one(integrand, uniforms[row], cells[:count], logs)
         values[0, row] = source.cos_inclination
         values[1, row] = blocks[source.column // WIDTH] + source.column % WIDTH
         values[2, row] = source.distance
@@ -78,7 +102,6 @@ def _draw(model: Model, directions: Floats, floor: float, uniforms: Floats) -> t
         for k in range(responses.shape[1]):
             plus, cross = work.responses[k, PLUS, lane], work.responses[k, CROSS, lane]
             responses[row, k] = plus * (left + right) + 1j * cross * (left - right)
-    return values, responses
 
 
 class _Source(NamedTuple):
@@ -91,20 +114,20 @@ class _Source(NamedTuple):
 
 
 @inlined
-def _draw_one(
-    model: Model, blocks: Integers, lane: int, random: Floats, work: Workspace, cells: np.ndarray, logs: Floats
-) -> _Source:
+def _draw_one(integrand: Integrand, random: Floats, cells: np.ndarray, logs: Floats) -> _Source:
     """Draw a cell, then an orientation in it, then a time at that orientation, then a distance."""
-    integrand = isolate(model, blocks, lane, work)
-    count = subdivide(integrand, -math.inf, _TOLERANCE, cells)[1]
+    count = len(cells)
     for index in range(count):
         logs[index] = cells[index]["log"]
     u, cos, sin = _draw_orientation(integrand, cells[_pick(logs[:count], random[0])], random, logs)
     source = orient(
-        integrand.sight, simd.like(work.stokes, u), simd.like(work.stokes, cos), simd.like(work.stokes, sin)
+        integrand.sight,
+        simd.like(integrand.stokes, u),
+        simd.like(integrand.stokes, cos),
+        simd.like(integrand.stokes, sin),
     )
     p = simd.sqrt(source.p_squared)
-    faintest, loudest = allowed_snrs(model.prior, p)
+    faintest, loudest = allowed_snrs(integrand.prior, p)
     for index in range(len(integrand.times)):
         logs[index] = simd.largest(best_exponent(coherent_snr(integrand, source, index), faintest, loudest))
     index = _pick(logs[: len(integrand.times)], random[4])

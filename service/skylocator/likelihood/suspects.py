@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from skylocator.likelihood.coherence import Evidence, log_evidence
 from skylocator.signal.detector_data import ABOVE_NOISE
+from skylocator.sky.mesh import FOR_A_ROUGH_INTEGRAL
 
 # Glitches above the noise's SNR are taken to come this often a second, and their number above an SNR to fall as this
 # power of it. That is about ten times O3's rate, since glitches make triggers.
@@ -44,7 +45,9 @@ def log_odds_against(evidence: Evidence, glitch_odds: Mapping[str, float]) -> di
         if len(others) == 1:
             log_others = evidence.log_alone[others[0]]
         elif _log_most(evidence, others, snrs) > least:
-            log_others = log_evidence(observation.without(data.name), evidence.prior, evidence.factor)
+            log_others = log_evidence(
+                observation.without(data.name), evidence.prior, evidence.factor, FOR_A_ROUGH_INTEGRAL
+            )
         else:
             continue
         if log_others > least:

@@ -50,8 +50,11 @@ def shortcomings(options: Options, method: str, observation: Observation) -> lis
         for name, readers in _READ_BY.items()
         if method not in readers and getattr(options, name) != getattr(DEFAULTS, name)
     ]
-    if options.agreement and "samples" in ignored:
-        ignored.remove("samples")
+    # The network for masses runs where a PSD is missing, and the one for the sky where its agreement is asked for.
+    if not all(data.psd for data in observation.detectors):
+        ignored = [name for name in ignored if _READ_BY[name] != ("joint",) and name != "samples"]
+    elif options.agreement:
+        ignored = [name for name in ignored if name != "samples"]
     if ignored:
         cautions.append(Caution("ignored_option", None, f"method {method} does not use {', '.join(ignored)}"))
     return cautions

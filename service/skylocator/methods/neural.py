@@ -5,10 +5,13 @@ import numpy as np
 from skylocator.errors import InputError
 from skylocator.network.kde import Kde
 from skylocator.network.model import Model, Posterior
-from skylocator.options import Options
+from skylocator.options import DEFAULTS, MAX_SAMPLES, Options
 from skylocator.signal.observation import Observation
-from skylocator.sky.mesh import Grain, resolve
+from skylocator.sky.mesh import Density, Grain, LogDensity, resolve
 from skylocator.sky.skymap import Localization, Pixels, Stopwatch
+
+# A KDE's 90% region must hold this share of the network's own samples.
+_LEAST_HELD = 0.85
 
 
 def check_domain(observation: Observation, options: Options, model: Model) -> None:
@@ -22,11 +25,35 @@ def check_domain(observation: Observation, options: Options, model: Model) -> No
 def localize(
     observation: Observation, grain: Grain, options: Options, model: Model, stopwatch: Stopwatch
 ) -> tuple[Localization, None]:
+    if options.method == "kde":
+        return Localization(observation.seen, _smooth_kde(observation, grain, options, model, stopwatch)), None
     posterior = _draw(observation, options, model, stopwatch)
-    density = posterior if options.method == "flow" else Kde(posterior.directions, options.bandwidth)
+    return Localization(observation.seen, _to_pixels(posterior, posterior, grain, stopwatch)), None
+
+
+def _smooth_kde(observation: Observation, grain: Grain, options: Options, model: Model, stopwatch: Stopwatch) -> Pixels:
+    """Draw more samples until their kernels join up. Fresh samples would miss a map of separate dots."""
+    while True:
+        posterior = _draw(observation, options, model, stopwatch)
+        pixels = _to_pixels(Kde(posterior.directions, options.bandwidth), posterior, grain, stopwatch)
+        # The default kernels cover the whole sky.
+        if options.samples * options.bandwidth**2 >= DEFAULTS.samples * DEFAULTS.bandwidth**2:
+            return pixels
+        fresh = options.model_copy(update={"seed": options.seed + 1, "samples": 1999})
+        if agreement(observation, pixels, fresh, model, stopwatch) >= _LEAST_HELD:
+            return pixels
+        if options.samples == MAX_SAMPLES:
+            raise InputError(
+                f"a bandwidth of {options.bandwidth:g} is too narrow for so broad a posterior: even {MAX_SAMPLES} "
+                "samples give separate dots; widen it, or use method flow"
+            )
+        options = options.model_copy(update={"samples": min(5 * options.samples, MAX_SAMPLES)})
+
+
+def _to_pixels(density: Density[LogDensity], posterior: Posterior, grain: Grain, stopwatch: Stopwatch) -> Pixels:
     mesh = resolve(density, grain, posterior.pixels)
     stopwatch.lap("mesh")
-    return Localization(observation.seen, Pixels.normalized(mesh.uniq, mesh.values.log_density)), None
+    return Pixels.normalized(mesh.uniq, mesh.values.log_density)
 
 
 def agreement(observation: Observation, pixels: Pixels, options: Options, model: Model, stopwatch: Stopwatch) -> float:

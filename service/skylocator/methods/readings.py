@@ -17,7 +17,7 @@ from skylocator.signal.observation import Observation
 from skylocator.signal.quality import Inspection
 from skylocator.sky.blend import blend
 from skylocator.sky.mesh import FOR_A_MAP, Grain
-from skylocator.sky.skymap import Localization
+from skylocator.sky.skymap import Localization, Pixels
 
 # A method gives a map and, if it has worked it out, the evidence under the default prior.
 Method = Callable[[Observation, Grain], tuple[Localization, Evidence | None]]
@@ -36,7 +36,7 @@ class _Reading(NamedTuple):
 def localize(method: Method, inspection: Inspection, options: Options) -> Localization:
     observation = inspection.observation
     found, evidence = method(observation, FOR_A_MAP)
-    evidence = evidence or _evidence_if_needed(inspection, options)
+    evidence = evidence or _evidence_if_needed(inspection, found.pixels, options)
     readings = [_Reading(0.0, observation)]
     if evidence and options.check_data:
         readings += _other_readings(inspection, evidence)
@@ -65,12 +65,12 @@ def localize(method: Method, inspection: Inspection, options: Options) -> Locali
     return replace(blended, cautions=(*cautions, *blended.cautions))
 
 
-def _evidence_if_needed(inspection: Inspection, options: Options) -> Evidence | None:
+def _evidence_if_needed(inspection: Inspection, pixels: Pixels, options: Options) -> Evidence | None:
     observation = inspection.observation
     if len(observation.detectors) == 1 and not inspection.variants:
         return None
     if observation.horizons is not None:
-        return Evidence.under_default_prior(observation, options.snr_factor)
+        return Evidence.guided_by(pixels, observation, options.snr_factor)
     # With no sensitivities, a quiet detector says nothing against a loud one.
     if sum(data.own_peak.snr > ABOVE_NOISE for data in observation.detectors) < 2:
         return None

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from skylocator.data.detectors import antenna_patterns
+from skylocator.network import masses
 from skylocator.network.frame import Frame
 from skylocator.network.ring import AZIMUTHS, DELAYS, RingGrid, ring_grid
 from skylocator.numerics.arrays import Floats
@@ -67,7 +68,7 @@ def ring_features(observation: Observation, is_second: bool) -> Features:
 
     The second set also guesses that the quietest detector is deaf, and says whether peak values stand in for series.
     """
-    grid = ring_grid(observation, may_be_deaf=is_second)
+    grid = ring_grid(observation, is_second)
     cells, shortfalls = _ring_cells(observation, grid, is_second)
     known = float(observation.horizons is not None)
     scalars = [*_template(observation), known, len(observation.detectors) / 2 - 1, *np.maximum(shortfalls / 4, -4)]
@@ -116,3 +117,4 @@ FEATURE_SETS = {
     "ring2": _ring_set(is_second=True),
     "series": FeatureSet(series_features, {"series": (_SERIES_LENGTH, 2 * len(DETECTORS)), "scalars": (5,)}),
 }
+INPUT_SHAPES = {name: each.shapes for name, each in FEATURE_SETS.items()} | {"masses": masses.SHAPES}

@@ -11,7 +11,7 @@ from skylocator.errors import ModelError
 from skylocator.signal.observation import Observation
 
 FORMAT_VERSION = 1
-FeatureSetName = Literal["ring", "ring2", "series"]
+FeatureSetName = Literal["ring", "ring2", "series", "masses"]
 METADATA_KEY, DENSITY_KEY = "skylocator", "skylocator_density"
 # A model's metadata holds this, and then the SHA-256 of the rest of the file. Those of release 0.1.0 do not.
 SEAL_KEY, _SEAL, _DIGITS = "skylocator_seal", b"skylocator-sha256:", 64

@@ -24,7 +24,7 @@ import numpy as np
 import onnxruntime
 
 from skylocator.errors import ModelError
-from skylocator.network.features import FEATURE_SETS, Features
+from skylocator.network.features import FEATURE_SETS, INPUT_SHAPES, Features
 from skylocator.network.frame import Frame
 from skylocator.network.manifest import DENSITY_KEY, check_seal, read_manifest
 from skylocator.numerics.arrays import Floats, Integers
@@ -59,7 +59,7 @@ class Model:
         except ValueError as error:
             raise ModelError(f"{path} is damaged: {error}") from None
         self.manifest = read_manifest(path, self.metadata)
-        if inputs != {"noise", *FEATURE_SETS[self.manifest.features].shapes}:
+        if inputs != {"noise", *INPUT_SHAPES[self.manifest.features]}:
             raise ModelError(f"{path} does not take the features that its manifest names")
 
     @property
@@ -81,14 +81,21 @@ class Model:
         return {node.name: values[0] for node, values in zip(session.get_outputs(), outputs, strict=True)}
 
     def features(self, observation: Observation) -> Features:
+        if self.manifest.features not in FEATURE_SETS:
+            raise ModelError(f"{self._path} gives masses, not a sky map")
         return FEATURE_SETS[self.manifest.features].compute(observation)
 
-    def draw(self, features: Features, count: int, seed: int) -> "Posterior":
+    def sample(self, arrays: dict[str, Floats], count: int, seed: int) -> dict[str, Floats]:
+        """Return the sampler's outputs for one event's features."""
         lattice = _lattice(count, self.manifest.noise_dimensions)
         noise = lattice + np.random.default_rng(seed).random(lattice.shape[1], np.float32)
-        context = self.run("sampler", features.arrays | {"noise": noise - np.floor(noise)})
-        if not np.isfinite(context["samples"]).all():
+        outputs = self.run("sampler", arrays | {"noise": noise - np.floor(noise)})
+        if not np.isfinite(outputs["samples"]).all():
             raise ModelError(f"{self._path} is damaged: its samples are not numbers")
+        return outputs
+
+    def draw(self, features: Features, count: int, seed: int) -> "Posterior":
+        context = self.sample(features.arrays, count, seed)
         directions = features.frame.to_directions(context.pop("samples"))
         return Posterior(self, features.frame, context, directions, np.sort(healpix.finest_pixels(directions)))
 
@@ -145,7 +152,7 @@ def _choose_providers(provider: Provider) -> list[Any]:
     return [(_CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}), _CPU]
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _lattice(count: int, dimensions: int) -> Floats:
     """Return evenly spread points in the unit cube. Shifted at random, they give a far smoother KDE than noise."""
     ratio = 2.0

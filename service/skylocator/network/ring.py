@@ -22,6 +22,9 @@ _FINE_TURNS = np.exp(2j * np.pi * (np.arange(_FINE_AZIMUTHS) + 0.5) / _FINE_AZIM
 # Sensitivities relative to a LIGO site, tried in turn when the true ones are unknown.
 _GUESSES: tuple[dict[str, float], ...] = ({"V1": 0.5, "K1": 0.35, "I1": 0.7}, {}, {"V1": 0.27, "K1": 0.15, "I1": 0.4})
 _DEAF = 0.02
+# Phases can move a mode to the edge of the timing ring, and from there the next line is the pole. So the outermost
+# lines are moved out by this many of their own steps, where there is room.
+_OUTER_STEP = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +44,15 @@ class RingGrid:
     coherent: list[Floats]
 
 
-def ring_grid(observation: Observation, may_be_deaf: bool) -> RingGrid:
-    """With `may_be_deaf`, the last of the unknown sensitivities says that the quietest detector sees nothing."""
+def ring_grid(observation: Observation, is_second: bool) -> RingGrid:
+    """In the second feature set the delays reach further, and a last guess has the quietest detector deaf."""
     snrs, frame = resample_for_ring(observation), _ring_frame(observation)
     offsets = observation.positions @ frame.axes.T / snrs.table.fine_step
-    azimuths, cosines, directions, timing = _place_grid(snrs.power, snrs.centre, offsets, frame.axes)
+    azimuths, cosines, directions, timing = _place_grid(
+        snrs.power, snrs.centre, offsets, frame.axes, _OUTER_STEP * is_second
+    )
     guesses = _sensitivity_guesses(observation)
-    if may_be_deaf and observation.horizons is None and len(observation.detectors) > 1:
+    if is_second and observation.horizons is None and len(observation.detectors) > 1:
         hearing = guesses[0][:-1]
         guesses.append(np.append(hearing / hearing.max(), _DEAF))
     coherent = [ring_likelihood(observation, snrs, guess, directions) for guess in guesses]
@@ -78,7 +83,9 @@ def _sensitivity_guesses(observation: Observation) -> list[Floats]:
 
 
 @kernel
-def _place_grid(power: Floats, centre: int, offsets: Floats, axes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _place_grid(
+    power: Floats, centre: int, offsets: Floats, axes: Floats, outer_step: float
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Return the grid's lines, its directions, and the log likelihood there from arrival times alone.
 
     `power` is the squared SNR, and `offsets` are the detectors' positions in the ring's frame, in samples of it.
@@ -88,6 +95,9 @@ def _place_grid(power: Floats, centre: int, offsets: Floats, axes: Floats) -> tu
     for i in range(_FINE_COSINES):
         along[i] = _timing(power[:2], peak, offsets, 0j, (2 * i + 1) / _FINE_COSINES - 1)
     cosines = 2 * _quantiles(along, 4.5, 0.04, DELAYS) - 1
+    for last, inner, pole in ((1, 2, 0), (DELAYS - 2, DELAYS - 3, DELAYS - 1)):
+        step, room = cosines[last] - cosines[inner], cosines[pole] - cosines[last]
+        cosines[last] += step * min(outer_step, max(room / step - 1, 0.0) / 3)
     sines = np.sqrt(1 - cosines**2)
 
     around = np.full(_FINE_AZIMUTHS, 0.0)

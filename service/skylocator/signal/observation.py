@@ -64,7 +64,9 @@ class Observation:
         detector = self.detectors[index]
         own = detector.event_peak(self.peaks[index])
         peak = own if own.snr > ABOVE_NOISE or detector.trigger_time is not None else self.peaks[index]
-        return replace(self, detectors=(detector,), peaks=(peak,), fixed_half_window=self.half_window)
+        one = Observation(self.waveform, self.origin_ns, (detector,), (peak,), self.half_window)
+        vars(one).update(positions=self.positions[:1], tensors=self.tensors[index : index + 1])
+        return one
 
     def with_detectors(self, detectors: Sequence[DetectorData]) -> Self:
         """Return the same event as another template saw it. Its times, geometry and peaks stay as they are."""

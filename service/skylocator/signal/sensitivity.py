@@ -55,10 +55,13 @@ class Waveform:
         """The strain at the `centres`, for its amplitude. In that, waveforms differ mainly by reaching the merger."""
         return self._at(self.centres, lalsimulation.IMRPhenomD)
 
+    @property
+    def is_phenom_d(self) -> bool:
+        return "IMRPhenomD" in self.name or "IMRPhenomPv" in self.name
+
     def pipeline_strain(self, frequencies: Floats) -> Complexes:
         """Return the strain with the pipeline's own phase. IMRPhenomXAS stands in for models that need data files."""
-        is_phenom_d = "IMRPhenomD" in self.name or "IMRPhenomPv" in self.name
-        return self._at(frequencies, lalsimulation.IMRPhenomD if is_phenom_d else lalsimulation.IMRPhenomXAS)
+        return self._at(frequencies, lalsimulation.IMRPhenomD if self.is_phenom_d else lalsimulation.IMRPhenomXAS)
 
     def _at(self, frequencies: Floats, with_merger: int) -> Complexes:
         settings = lal.CreateDict()

@@ -24,6 +24,8 @@ _CROWDED = 0.004
 _LEAST_ORDER = 6
 # A pixel can hide a mode if its corner is further than this many of the mode's standard deviations.
 _WIDE = 3.0
+# A mesh may have this many rounds' worth of splits. Each round may take a third of what is left of them.
+_FULL_ROUNDS = 3.5
 # The first floor comes from the best few of every seventh pixel. Seven is prime, so they do not line up on the sky.
 _SCOUT_STRIDE, _SCOUTS = 7, 16
 
@@ -79,6 +81,7 @@ class Grain:
 FOR_A_MAP = Grain(4, 1.3e-4, 1024, 1.3e-4)
 # This gives the log of the integral to about 0.1.
 FOR_AN_INTEGRAL = Grain(2, 0.01, 96, 1.0)
+FOR_A_ROUGH_INTEGRAL = Grain(2, 0.02, 40, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +110,8 @@ def resolve(density: Density[Values], grain: Grain = FOR_A_MAP, samples: Integer
     # Beside each round's quota, every pixel below the least order may be split once.
     most_splits = rounds * max_splits + 4 * 4**_LEAST_ORDER
     store, count, evaluated = np.empty(len(uniq) + 4 * most_splits, _PIXEL), 0, []
+    # Noise gives a faint event hundreds of modes, which would take the whole quota of every round.
+    budget = _FULL_ROUNDS * max_splits if extra_orders == 0 else math.inf
     for rounds_left in range(rounds, -1, -1):
         evaluated.append(values := density(directions, floor))
         pixels, new = store[: count + len(uniq)], store[count : count + len(uniq)]
@@ -117,7 +122,9 @@ def resolve(density: Density[Values], grain: Grain = FOR_A_MAP, samples: Integer
         # Pixels are sorted, so the wide ones come first.
         if wide := np.count_nonzero(new["radius"] > _WIDE * density.resolution):
             new["ceiling"][:wide] = density.ceiling(directions[:wide], new["radius"][:wide].copy(), floor)
-        chosen, floor = _choose(pixels, density.resolution, grain.tolerance, grain.coarse_limit, max_splits)
+        quota = round(min(max_splits, max(budget / 3, max_splits / 8)))
+        chosen, floor = _choose(pixels, density.resolution, grain.tolerance, grain.coarse_limit, quota)
+        budget -= min(len(chosen), quota)
         if not (len(chosen) and rounds_left):
             break
         pixels["leaf"][chosen] = False

@@ -131,6 +131,8 @@ class SkyMap(Localization):
     """A localization with its provenance. `history` is the lines that say how it was made."""
 
     agreement: float | None
+    # Without a `source`, this may give the network's samples of the chirp mass and mass ratio.
+    masses: Callable[[], np.ndarray | None]
     method: str
     event_id: str | int
     history: tuple[str, ...]

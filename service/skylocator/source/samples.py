@@ -15,6 +15,9 @@ from skylocator.signal.observation import Observation
 from skylocator.sky.mesh import Mesh
 from skylocator.source.sampler import WeightedBinaries
 
+# So many samples share a pixel. The 5000 of the default still have more pixels than they have effective masses.
+_TO_A_PIXEL = 6
+
 
 @dataclass(frozen=True, eq=False)
 class TemplateMaps:
@@ -38,7 +41,7 @@ def draw_samples(
     parts, distances, prior = [], [], maps.likelihoods[0].prior
     for index, group in zip(np.argsort(maps.log_loudness), np.array_split(rows, len(maps.likelihoods)), strict=True):
         log_density = maps.mesh.values.log_density + np.log(maps.mesh.values.shares[index])
-        parts.append(draw(rng, maps.likelihoods[index], maps.mesh.uniq, log_density, len(group)))
+        parts.append(draw(rng, maps.likelihoods[index], maps.mesh.uniq, log_density, len(group), _TO_A_PIXEL))
         # A louder binary lies further off by as much, unless that takes it out of the prior.
         scaled = parts[-1].distance * np.exp(posterior.fits.log_loudness[group] - maps.log_loudness[index])
         distances.append(np.where((scaled > prior.minimum) & (scaled < prior.maximum), scaled, parts[-1].distance))

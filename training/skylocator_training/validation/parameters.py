@@ -1,4 +1,4 @@
-"""How well `joint`'s samples hold each true parameter."""
+"""How well posterior samples hold each true parameter."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -37,14 +37,14 @@ def true_values(case: Injection) -> dict[str, float]:
     }
 
 
+def place_value(samples: np.ndarray, value: float, is_relative: bool = False) -> Placing:
+    low, median, high = np.percentile(samples, [5, 50, 95])
+    return Placing(float(np.mean(samples < value)), float((high - low) / (median if is_relative else 1)))
+
+
 def place(case: Injection, samples: np.ndarray) -> dict[str, Placing]:
-    placings = {}
-    for name, value in true_values(case).items():
-        low, median, high = np.percentile(samples[name], [5, 50, 95])
-        placings[name] = Placing(
-            float(np.mean(samples[name] < value)), (high - low) / (median if name in _RELATIVE else 1)
-        )
-    return placings
+    known = {name: value for name, value in true_values(case).items() if name in (samples.dtype.names or ())}
+    return {name: place_value(samples[name], value, name in _RELATIVE) for name, value in known.items()}
 
 
 def summarize_placings(placings: Iterable[Placing]) -> dict[str, float]:
@@ -55,6 +55,7 @@ def summarize_placings(placings: Iterable[Placing]) -> dict[str, float]:
         "inside90": np.mean(abs(levels - 0.5) < 0.45),
         "outside_all": np.mean((levels == 0) | (levels == 1)),
         "ks_p": stats.kstest(levels, "uniform").pvalue,
+        "largest_gap": stats.kstest(levels, "uniform").statistic,
         "median_width90": np.median(widths),
     }
     return {name: float(value) for name, value in figures.items()}

@@ -1,10 +1,9 @@
 """One report on a model: tables in report.md and summary.json, and pictures beside them."""
 
-import json
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,23 +20,18 @@ from skylocator.pipeline import make_sky_map
 from skylocator.signal.observation import Observation
 from skylocator.sky.skymap import Pixels
 from skylocator_training.config import Config, Effect, Population
-from skylocator_training.mergers import PRIOR
+from skylocator_training.mergers import PRIOR_OPTIONS
 from skylocator_training.simulator import Injection
 from skylocator_training.validation import rivals
 from skylocator_training.validation.cases import found_injections, simulated, simulated_mergers
 from skylocator_training.validation.figures import plot_areas, plot_calibration, plot_parameters
 from skylocator_training.validation.parameters import place, summarize_placings
+from skylocator_training.validation.reports import table, write_report
 from skylocator_training.validation.scores import GROUPS, Score, select, summarize
 
 _FACTORS = (1.0, 0.96, 0.92, 0.88, 0.83, 0.78, 0.72, 0.65)
 # The clustered KDE takes seconds even with this few samples, and longer with more.
 _CLUSTERED_SAMPLES = 1000
-_MERGER_PRIOR = {
-    "prior_chirp_mass_power": PRIOR.chirp_mass_power,
-    "min_mass": PRIOR.min_mass,
-    "min_mass_ratio": PRIOR.min_mass_ratio,
-}
-Summaries = Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +49,7 @@ class Request:
     clustered: int
     effects: Sequence[Effect]
     factor: float | None
+    rival: Path | None
 
 
 def validate(request: Request, directory: Path) -> str:
@@ -63,7 +58,7 @@ def validate(request: Request, directory: Path) -> str:
         raise InputError("--events must be at least 1, and --seed, --bayestar and --clustered cannot be negative")
     directory.mkdir(parents=True, exist_ok=True)
     model = load_model(request.model)
-    population = request.population or Config.stored(model.manifest.config).population
+    population = request.population or _own_population(model)
     methods = request.methods or _methods_of(model, request.bare)
     if request.injections:
         full = found_injections(request.injections)
@@ -71,22 +66,29 @@ def validate(request: Request, directory: Path) -> str:
         full = simulated_mergers(population, request.effects, 3 * request.events, request.seed)
     else:
         full = simulated(population, request.events, request.seed)
-    cases = [case.bare() for case in full] if request.bare else full
-    shared = {"rescale_loglikelihood": request.factor} | ({} if request.injections else _MERGER_PRIOR)
+    shared = {"rescale_loglikelihood": request.factor} | ({} if request.injections else PRIOR_OPTIONS)
     options = {method: Options.parse(shared | {"method": method}) for method in METHODS}
     ours = {method: partial(_our_map, model, options[method]) for method in methods}
+    if request.rival:
+        rival = load_model(request.rival)
+        neural = [method for method in _methods_of(rival, bare=True) if method in methods]
+        ours |= {f"{method} of {request.rival.name}": partial(_our_map, rival, options[method]) for method in neural}
+        # Both models are scored on the events that both take.
+        domains = (model.manifest.domain, rival.manifest.domain)
+        full = [case for case in full if not any(domain.objection(Observation.of(case.event)) for domain in domains)]
+    cases = [case.bare() for case in full] if request.bare else full
     results = {method: _score(method, cases, localize) for method, localize in ours.items()}
     summary = {method: {g: summarize(part) for g in GROUPS if (part := select(s, g))} for method, s in results.items()}
     sections = [f"# Validation\n\nModel {model.sha256[:12]}, on {len(cases)} events. Areas are in square degrees."]
-    sections += [f"## {method}\n\n{_table('group', groups)}" for method, groups in summary.items()]
+    if request.rival:
+        sections.append(f"## Side by side\n\n{table('method', {name: each['all'] for name, each in summary.items()})}")
+    sections += [f"## {method}\n\n{table('group', groups)}" for method, groups in summary.items()]
     plot_calibration(results, directory / "calibration.png")
     plot_areas(results, directory / "areas.png")
     sections.append("![P-P plots](calibration.png)\n\n![Areas](areas.png)")
     if "joint" in methods:
         summary["parameters"] = _place_parameters(model, options["joint"], cases, directory / "parameters.png")
-        sections.append(
-            f"## Parameters\n\n{_table('parameter', summary['parameters'])}\n\n![P-P plots](parameters.png)"
-        )
+        sections.append(f"## Parameters\n\n{table('parameter', summary['parameters'])}\n\n![P-P plots](parameters.png)")
 
     logging.getLogger("BAYESTAR").setLevel(logging.ERROR)
     others: dict[str, tuple[Sequence[Injection], Callable[[Event], Pixels]]] = {
@@ -99,17 +101,26 @@ def validate(request: Request, directory: Path) -> str:
             beside[name] = _score(name, few, localize)
             summary[f"beside {name}"] = {method: summarize(scores) for method, scores in beside.items()}
             plot_areas(beside, directory / f"{name}.png")
+            plot_calibration(beside, directory / f"{name}-calibration.png")
             sections.append(
-                f"## Beside {name}\n\n{_table('method', summary[f'beside {name}'])}\n\n![Areas]({name}.png)"
+                f"## Beside {name}\n\n{table('method', summary[f'beside {name}'])}\n\n![Areas]({name}.png)"
+                f"\n\n![P-P plots]({name}-calibration.png)"
             )
     if request.injections and not request.bare:
         summary["factors"], advice = _recommend_factor(model, cases)
-        sections.append(f"## The SNR factor\n\n{_table('factor', summary['factors'])}\n\n{advice}")
+        sections.append(f"## The SNR factor\n\n{table('factor', summary['factors'])}\n\n{advice}")
 
-    text = "\n\n".join(sections) + "\n"
-    (directory / "report.md").write_text(text)
-    (directory / "summary.json").write_text(json.dumps(summary, indent=1))
-    return text
+    return write_report(directory, sections, summary)
+
+
+def _own_population(model: Model) -> Population:
+    """Return what a model was trained on. Its noise files may have been named from another directory."""
+    population = Config.stored(model.manifest.config).population
+    files = [path for paths in (*population.noise_curves.values(), *population.strain.values()) for path in paths]
+    if missing := [str(path) for path in files if not path.is_file()]:
+        logging.getLogger(__name__).warning("%s is not here, so LAL's noise curves stand in", ", ".join(missing))
+        return population.model_copy(update={"noise_curves": {}, "strain": {}})
+    return population
 
 
 def _methods_of(model: Model, bare: bool) -> list[str]:
@@ -177,11 +188,3 @@ def _recommend_factor(model: Model, cases: Sequence[Injection]) -> tuple[dict[st
         f"Recommended: rescale_loglikelihood={best}, the largest that holds 90% of the sources in the 90% region. "
         f"With {len(cases)} injections, that share is uncertain by {0.3 / len(cases) ** 0.5:.2f}."
     )
-
-
-def _table(heading: str, rows: Summaries) -> str:
-    columns = list(next(iter(rows.values())))
-    lines = [[heading, *columns], ["---"] * (len(columns) + 1)]
-    for name, row in rows.items():
-        lines.append([name, *(f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}" for value in row.values())])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -64,7 +64,7 @@ def metadata(sky_map: SkyMap) -> dict[str, Any]:
 
 
 def to_fits(sky_map: SkyMap) -> bytes:
-    """Return the file. astropy formats its text cards; its table writer would take as long as the map."""
+    """Return the file. astropy formats its long cards; its table writer would take as long as the map."""
     data, meta = columns(sky_map), metadata(sky_map)
     rows = np.empty(len(data["UNIQ"]), [(name, ">f8" if name in UNITS else ">i8") for name in data])
     cards = [
@@ -103,9 +103,12 @@ def _printable(text: str) -> str:
 
 @lru_cache(maxsize=256, typed=True)
 def _card(name: str, value: object, comment: str = "") -> str:
+    # Numbers, names and dates are new in every map, so the cache would not hide what astropy takes over them.
     if type(value) in (int, float):
-        # These are new in every map, so the cache would not hide what astropy takes over them.
         return f"{name:8}= {str(value).upper():>20}{' / ' + comment if comment else ''}".ljust(80)
+    if type(value) is str and name != "HISTORY" and len(value) + len(comment) < 55 and "'" not in value:
+        quoted = f"'{value:8}'"
+        return f"{name:8}= {quoted:20}{' / ' + comment if comment else ''}".ljust(80)
     # A long value leaves no room for a comment.
     return str(Card(name, value, comment if len(str(value)) + len(comment) < 60 else "").image)
 

@@ -28,7 +28,7 @@ def summarize(sky_map: SkyMap, query: Query) -> Summary:
         area90=sky_map.pixels.area(0.9),
         distance_mean=distances.mean if distances else None,
         distance_std=distances.std if distances else None,
-        source=sky_map.source and summarize_source(sky_map.source),
+        source=summarize_source(sky_map.source) if sky_map.source else _summarize_masses(sky_map.masses()),
         positions=_positions(sky_map, query) if query.ra else [],
         agreement=sky_map.agreement,
         flags=list(sky_map.flags),
@@ -51,12 +51,22 @@ def summarize_source(source: SourcePosterior) -> Source:
     samples = source.samples()
     columns = {name: samples[name] for name in ("chirp_mass", "chirp_mass_source", "mass_ratio", "chi_eff")}
     columns["viewing_angle"] = viewing_angles(samples)
+    figures = classify(samples) | {"effective_sample_size": source.effective_size}
+    return Source.model_validate(_intervals(columns) | figures)
+
+
+def _summarize_masses(samples: np.ndarray | None) -> Source | None:
+    if samples is None:
+        return None
+    return Source.model_validate(_intervals({name: samples[name] for name in ("chirp_mass", "mass_ratio")}))
+
+
+def _intervals(columns: dict[str, Floats]) -> dict[str, Interval]:
     points = np.percentile(list(columns.values()), [5, 50, 95], axis=1).T
-    intervals = {
+    return {
         name: Interval(low=low, median=median, high=high)
         for name, (low, median, high) in zip(columns, points, strict=True)
     }
-    return Source.model_validate(intervals | classify(samples) | {"effective_sample_size": source.effective_size})
 
 
 def describe(summary: Summary) -> str:
@@ -80,6 +90,8 @@ def describe_position(summary: Summary) -> str:
 def describe_source(summary: Summary) -> str:
     if not (source := summary.source):
         return ""
+    if source.chirp_mass_source is None:
+        return f"chirp mass {source.chirp_mass.median:.3g} in the detector frame"
     return f"chirp mass {source.chirp_mass_source.median:.3g} in the source frame, HasNS {source.HasNS:.2f}"
 
 

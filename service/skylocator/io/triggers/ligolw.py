@@ -1,6 +1,5 @@
 """The LIGO-LW XML format: tables, and series of numbers. Only the parts that are asked for are decoded."""
 
-import binascii
 import csv
 import math
 from collections.abc import Iterator
@@ -8,7 +7,9 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+import fastnumbers
 import numpy as np
+import pybase64
 
 from skylocator.errors import InputError, TooLargeError, UnreadableError
 from skylocator.numerics.arrays import Floats
@@ -102,13 +103,13 @@ class Series:
             text, encoding = stream.text or "", stream.get("Encoding", "Text")
             if "base64" in encoding:
                 kind = (">" if "BigEndian" in encoding else "<") + _BINARY_TYPES[array.get("Type", "")]
-                columns = np.frombuffer(binascii.a2b_base64(text), kind).reshape(width, length)[1:]
+                columns = np.frombuffer(pybase64.b64decode(text), kind).reshape(width, length)[1:]
                 return np.array(columns.T, float, order="C")
             cells = text.replace(stream.get("Delimiter", " "), " ").split(maxsplit=length * width)
             if len(cells) != length * width:
                 raise ValueError(f"its Dim elements promise {length * width} numbers, which is not what it holds")
             del cells[::width]
-            return np.fromiter(map(float, cells), float).reshape(length, parts)
+            return np.asarray(fastnumbers.try_array(cells), float).reshape(length, parts)
         except TooLargeError:
             raise
         except (ValueError, KeyError, OverflowError) as error:
