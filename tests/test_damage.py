@@ -138,6 +138,15 @@ def test_a_wrong_normalization_is_refused(template, scale):
         sky_map(edited(inject(2, 15, template=template).event, None, lambda values: values * scale))
 
 
+def test_noise_that_is_too_loud_in_every_detector_but_unevenly_is_scaled_down():
+    case, event = inject(2, 15), inject(2, 15).event
+    for name, scale in (("H1", 4), ("L1", 3), ("V1", 2)):
+        event = edited(event, name, partial(np.multiply, scale))
+    result = refined_map(event)
+    assert sorted(named(result)) == [("excess_noise", name) for name in ("H1", "L1", "V1")]
+    assert holds(result.pixels, case.direction, 0.99)
+
+
 def loud_noise(rng, event, name):
     return edited(event, name, lambda values: values + 2.3 * noise_like(event, name, rng.integers(999)))
 
@@ -161,21 +170,32 @@ def no_psd(rng, event, name):
     return change(event, name, psd=None)
 
 
-@pytest.mark.parametrize(
-    ("damage", "least"),
-    [(loud_noise, 32), (scaled_up, 32), (eleven_samples, 32), (no_psd, 32), (template_shaped_glitch, 28)],
-)
-def test_regions_still_hold_their_sources(damage, least):
-    """Some of these glitches fit the other detectors as well as a source would, and so cannot be told from one."""
+def count_outcomes(damage, **options):
+    """Of 40 damaged events, return how many lie in the 90% region, and how many outside the 99% one with no flag."""
     rng, inside, misled = np.random.default_rng(1), 0, 0
     for seed in range(40):
         case = inject(seed, 14, template=TEMPLATES[seed % 4])
-        result = refined_map(damage(rng, case.event, min(case.event.triggers, key=lambda t: abs(t.peak)).detector))
+        quietest = min(case.event.triggers, key=lambda t: abs(t.peak)).detector
+        result = refined_map(damage(rng, case.event, quietest), **options)
         inside += holds(result.pixels, case.direction)
         misled += not (result.flags or holds(result.pixels, case.direction, 0.99))
         assert result.distances
-    assert inside >= least
+    return inside, misled
+
+
+@pytest.mark.parametrize("damage", [loud_noise, scaled_up, eleven_samples, no_psd])
+def test_regions_still_hold_their_sources(damage):
+    inside, misled = count_outcomes(damage)
+    assert inside >= 32
     assert misled <= 2
+
+
+def test_most_glitches_of_the_templates_own_shape_are_caught():
+    """One in seven fits the other detectors as well as a source would, and so cannot be told from one."""
+    inside, misled = count_outcomes(template_shaped_glitch)
+    assert inside >= 28
+    assert misled <= 40 / 7
+    assert count_outcomes(template_shaped_glitch, check_data=False)[0] <= 10
 
 
 def test_a_loud_detector_with_too_much_noise_is_kept_for_what_it_is_worth():

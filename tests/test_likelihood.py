@@ -44,10 +44,10 @@ def brute_force_of(event, factor=1.0, limits=None, power=2):
     return BruteForce(event, horizons, observation.gps_ns, observation.half_window, factor, limits, power)
 
 
-def compare_with_brute_force(injection, factor=1.0, limits=None, power=2, tolerance=0.08, count=12):
+def compare_with_brute_force(injection, factor=1.0, limits=None, power=2, tolerance=0.08, count=12, **options):
     """Check a finished map at the source, at every scale of distance from it, and at the map's own peak."""
     prior = limits and {"min_distance": limits[0], "max_distance": limits[1], "prior_distance_power": power}
-    result = sky_map(injection.event, method="refined", rescale_loglikelihood=factor, **prior or {})
+    result = sky_map(injection.event, method="refined", rescale_loglikelihood=factor, **prior or {}, **options)
     widths = np.append(0, np.geomspace(0.05 / injection.snr, 3, count - 2))
     directions = np.vstack([scatter(np.random.default_rng(0), injection.direction, widths), result.pixels.peak()])
     rows = healpix.locate(result.pixels.uniq, healpix.finest_pixels(directions))
@@ -125,8 +125,10 @@ def test_matches_brute_force_under_other_priors(snr, nearest, furthest, power):
 
 @pytest.mark.parametrize(("detectors", "ratio"), [("H1 L1", 10), ("H1 L1", 100), ("H1 L1", 1000), ("H1 L1 V1", 20)])
 def test_matches_brute_force_with_a_trigger_in_an_insensitive_detector(detectors, ratio):
+    """The checks would take that trigger for a glitch, and brute force has no such reading."""
     injection = inject(5, 11, detectors)
-    compare_with_brute_force(replace(injection, event=deafened(injection.event, "L1", ratio)), count=6)
+    deaf = replace(injection, event=deafened(injection.event, "L1", ratio))
+    compare_with_brute_force(deaf, count=6, check_data=False)
 
 
 @pytest.mark.parametrize("ratio", [1, 30])

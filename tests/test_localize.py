@@ -13,23 +13,26 @@ from skylocator.data import gpstime
 from skylocator.data.detectors import earth_to_sky
 from skylocator.data.event import Template
 from skylocator.errors import InputError
+from skylocator.network.model import load_model
 from skylocator.signal.observation import Observation
 from skylocator.sky import healpix
 from skylocator_training.config import Population
+from skylocator_training.dataset import draw_example
 from skylocator_training.validation.cases import simulated
 from skylocator_training.validation.scores import Score, overlap, summarize
 
 METHODS = ["kde", "flow", "refined"]
 refined_map = partial(sky_map, method="refined")
+Sound = partial(Population, deaf_share=0, calibration_error=0)
 
 
 @pytest.mark.parametrize(
     ("method", "bare", "population"),
     [
-        *[(method, False, Population(snr=(8, 40))) for method in METHODS],
-        *[(method, True, Population(snr=(8, 40))) for method in METHODS[:2]],
-        *[(method, False, Population(snr=(40, 100))) for method in METHODS],
-        *[(method, False, Population(early_warning_share=1)) for method in METHODS],
+        *[(method, False, Sound(snr=(8, 40))) for method in METHODS],
+        *[(method, True, Sound(snr=(8, 40))) for method in METHODS[:2]],
+        *[(method, False, Sound(snr=(40, 100))) for method in METHODS],
+        *[(method, False, Sound(early_warning_share=1)) for method in METHODS],
     ],
 )
 def test_regions_hold_their_share_of_sources(method, bare, population):
@@ -39,6 +42,18 @@ def test_regions_hold_their_share_of_sources(method, bare, population):
     # The KDE is wider than a loud event's posterior, so it holds every source.
     assert 0.85 <= figures["inside90"] <= (1 if method == "kde" else 0.98)
     assert sum(bool(result.flags) for result in maps) <= 2
+
+
+@pytest.mark.parametrize(
+    "population",
+    [Population(snr=(8, 40), deaf_share=1), Population(snr=(8, 40), no_series_share=1), Population(merger_share=1)],
+    ids=["a deaf detector", "no series", "precession, higher modes and calibration"],
+)
+def test_the_network_is_honest_without_psds(population):
+    rng = np.random.default_rng(7)
+    cases = [draw_example(rng, population).bare() for _ in range(150)]
+    cases = [case for case in cases if not load_model().manifest.domain.objection(Observation.of(case.event))]
+    assert 0.83 <= np.mean([holds(sky_map(case.event, method="flow").pixels, case.direction) for case in cases]) <= 0.98
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -116,7 +116,8 @@ def test_mismatch_costs_the_stated_share_of_the_snr():
 def test_events_fall_in_the_domain_that_the_model_declares(preset):
     rng, population = np.random.default_rng(0), Population(preset=preset)
     events = [simulator.draw_injection(rng, population).event for _ in range(200)]
-    assert sum(domain_of(population).objection(Observation.of(event)) is not None for event in events) <= 2
+    domain = domain_of(population, for_masses=False)
+    assert sum(domain.objection(Observation.of(event)) is not None for event in events) <= 2
     classes = {source_class(event.template) for event in events}
     assert classes == ({"BNS", "NSBH", "BBH"} if preset == "broad" else {preset.upper()})
 

@@ -33,6 +33,8 @@ class Marginals(NamedTuple):
 class CoherentLikelihood(Density[Marginals]):
     """The likelihood of one template in one set of detectors. `factor` multiplies both the SNRs and the horizons."""
 
+    heeds_floor = True
+
     def __init__(self, observation: Observation, prior: DistancePrior, factor: float) -> None:
         assert observation.horizons is not None
         self.prior = prior

@@ -24,6 +24,8 @@ class MixedMarginals(NamedTuple):
 class Mixture(Density[MixedMarginals]):
     """The sum of likelihoods, each times the exponential of its log weight."""
 
+    heeds_floor = True
+
     def __init__(self, components: Sequence[CoherentLikelihood], log_weights: Sequence[float]) -> None:
         self._terms = list(zip(components, log_weights, strict=True))
         self.resolution = min(component.resolution for component in components)

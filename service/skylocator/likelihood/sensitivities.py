@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skylocator.data.detectors import antenna_patterns
 from skylocator.likelihood.coherence import log_evidence
 from skylocator.likelihood.prior import DistancePrior
 from skylocator.numerics.arrays import Floats
@@ -44,9 +45,11 @@ def likely_horizons(observation: Observation, prior: DistancePrior, factor: floa
     return [observation.with_detectors(detectors) for detectors in zip(*columns, strict=True)], log_weights
 
 
-def with_implied_horizons(observation: Observation) -> Observation:
-    """Return the observation with horizons in proportion to its SNRs, which leaves only times and phases to judge."""
-    loudest = observation.detectors[0].spectrum.horizon
-    ratios = np.maximum(observation.snrs / observation.snrs[0], 0.1) ** 0.7
-    pairs = zip(observation.detectors, ratios, strict=True)
-    return observation.with_detectors([replace(data, horizon=loudest * ratio) for data, ratio in pairs])
+def with_implied_horizons(observation: Observation, direction: Floats) -> Observation:
+    """Return the observation with the horizons that its SNRs imply, which leaves only times and phases to judge."""
+    plus, cross = antenna_patterns(observation.tensors, direction[None])
+    # The direction and the SNRs are uncertain, so a null of the response is filled in and the ratios are softened.
+    implied = observation.snrs / np.sqrt(plus[0] ** 2 + cross[0] ** 2 + 0.03)
+    ratios = np.maximum(implied / implied.max(), 0.1) ** 0.85
+    pairs = zip(observation.detectors, ratios * observation.detectors[0].spectrum.horizon, strict=True)
+    return observation.with_detectors([replace(data, horizon=horizon) for data, horizon in pairs])

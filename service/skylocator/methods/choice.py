@@ -14,7 +14,7 @@ _READ_BY = {
         _LIKELIHOOD,
     ),
     **dict.fromkeys(["prior_chirp_mass_power", "min_mass", "min_mass_ratio"], ("joint",)),
-    "samples": ("joint", *NEURAL),
+    "samples": ("joint", "kde"),
     "bandwidth": ("kde",),
 }
 

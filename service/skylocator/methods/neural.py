@@ -12,6 +12,8 @@ from skylocator.sky.skymap import Localization, Pixels, Stopwatch
 
 # A KDE's 90% region must hold this share of the network's own samples.
 _LEAST_HELD = 0.85
+# The samples of `flow` only show the mesh where to look. This many find a mode with 0.4% of the probability.
+_GUIDES = 1500
 
 
 def check_domain(observation: Observation, options: Options, model: Model) -> None:
@@ -27,14 +29,14 @@ def localize(
 ) -> tuple[Localization, None]:
     if options.method == "kde":
         return Localization(observation.seen, _smooth_kde(observation, grain, options, model, stopwatch)), None
-    posterior = _draw(observation, options, model, stopwatch)
+    posterior = _draw(observation, _GUIDES, options.seed, model, stopwatch)
     return Localization(observation.seen, _to_pixels(posterior, posterior, grain, stopwatch)), None
 
 
 def _smooth_kde(observation: Observation, grain: Grain, options: Options, model: Model, stopwatch: Stopwatch) -> Pixels:
     """Draw more samples until their kernels join up. Fresh samples would miss a map of separate dots."""
     while True:
-        posterior = _draw(observation, options, model, stopwatch)
+        posterior = _draw(observation, options.samples, options.seed, model, stopwatch)
         pixels = _to_pixels(Kde(posterior.directions, options.bandwidth), posterior, grain, stopwatch)
         # The default kernels cover the whole sky.
         if options.samples * options.bandwidth**2 >= DEFAULTS.samples * DEFAULTS.bandwidth**2:
@@ -58,12 +60,13 @@ def _to_pixels(density: Density[LogDensity], posterior: Posterior, grain: Grain,
 
 def agreement(observation: Observation, pixels: Pixels, options: Options, model: Model, stopwatch: Stopwatch) -> float:
     """Return the share of the network's samples that lie in a map's 90% region."""
-    return float(np.mean(pixels.at(_draw(observation, options, model, stopwatch).pixels) >= pixels.level(0.9)))
+    drawn = _draw(observation, options.samples, options.seed, model, stopwatch).pixels
+    return float(np.mean(pixels.at(drawn) >= pixels.level(0.9)))
 
 
-def _draw(observation: Observation, options: Options, model: Model, stopwatch: Stopwatch) -> Posterior:
+def _draw(observation: Observation, count: int, seed: int, model: Model, stopwatch: Stopwatch) -> Posterior:
     features = model.features(observation)
     stopwatch.lap("features")
-    posterior = model.draw(features, options.samples, options.seed)
+    posterior = model.draw(features, count, seed)
     stopwatch.lap("network")
     return posterior

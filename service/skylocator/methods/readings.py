@@ -74,7 +74,7 @@ def _evidence_if_needed(inspection: Inspection, pixels: Pixels, options: Options
     # With no sensitivities, a quiet detector says nothing against a loud one.
     if sum(data.own_peak.snr > ABOVE_NOISE for data in observation.detectors) < 2:
         return None
-    return Evidence.under_default_prior(with_implied_horizons(observation), options.snr_factor)
+    return Evidence.under_default_prior(with_implied_horizons(observation, pixels.peak()), options.snr_factor)
 
 
 def _other_readings(inspection: Inspection, evidence: Evidence) -> list[_Reading]:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from skylocator.numerics import simd
-from skylocator.numerics.arrays import Floats
-from skylocator.numerics.compiled import kernel
-from skylocator.numerics.simd import WIDTH
+from skylocator.numerics.arrays import Floats, Integers
+from skylocator.numerics.compiled import inlined, kernel
+from skylocator.numerics.simd import WIDTH, Lanes
 from skylocator.sky import healpix
 from skylocator.sky.mesh import Density, LogDensity
 
@@ -24,36 +24,69 @@ class Kde(Density[LogDensity]):
         # Samples that share a pixel under a third of a bandwidth wide merge into one, at their mean.
         order = min(math.ceil(math.log2(3 / bandwidth)), healpix.MAX_ORDER)
         cells = healpix.finest_pixels(samples) >> 2 * (healpix.MAX_ORDER - order)
-        _, members, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        merged = np.array([np.bincount(members, coordinate) for coordinate in samples.T]) / counts
-        self._axis = int(merged.var(axis=1).argmax())
-        ranks = np.argsort(merged[self._axis])
         concentration = bandwidth**-2
-        weights = counts / len(samples) * concentration / (2 * math.pi * -math.expm1(-2 * concentration))
-        self._points = np.zeros((4, len(counts) + WIDTH), np.float32)
-        self._points[:, :-WIDTH] = np.vstack([merged, weights])[:, ranks]
+        height = concentration / (2 * math.pi * -math.expm1(-2 * concentration))
+        self._blocks = _merge_into_blocks(samples, cells, np.argsort(cells), height / len(samples))
+        self._bounds = _bound_blocks(self._blocks, _REACH * bandwidth)
 
     def __call__(self, directions: Floats, floor: float = -math.inf) -> LogDensity:
-        return LogDensity(np.log(_sum_kernels(directions, self._points, self._axis, self._bandwidth) + _LEAST))
+        return LogDensity(np.log(_sum_kernels(directions, self._blocks, self._bounds, self._bandwidth) + _LEAST))
 
 
 @kernel
-def _sum_kernels(directions: Floats, points: Floats, axis: int, bandwidth: float) -> Floats:
-    """Sum over the band of `points` (x, y, z, weight) in reach of each direction. They are sorted along `axis`."""
-    width, sums = points.shape[1], np.empty(len(directions))
-    heights = points[axis, :-WIDTH]
-    reach = min(_REACH * bandwidth, math.pi)
-    cos, sin = math.cos(reach), math.sin(reach)
+def _merge_into_blocks(samples: Floats, cells: Integers, ranks: Integers, weight: float) -> Floats:
+    """Return rows of x, y, z and weight, `WIDTH` cells to a block. In nested order, a block's cells are neighbours."""
+    sums, last = np.zeros((len(samples), 4)), -1
+    for rank in range(len(ranks)):
+        if rank == 0 or cells[ranks[rank]] != cells[ranks[rank - 1]]:
+            last += 1
+        for axis in range(3):
+            sums[last, axis] += samples[ranks[rank], axis]
+        sums[last, 3] += 1
+    blocks = np.empty((last // WIDTH + 1, 4, WIDTH), np.float32)
+    # The last block is filled up with weightless copies of the last cell.
+    for place in range(len(blocks) * WIDTH):
+        cell = min(place, last)
+        for axis in range(3):
+            blocks[place // WIDTH, axis, place % WIDTH] = sums[cell, axis] / sums[cell, 3]
+        blocks[place // WIDTH, 3, place % WIDTH] = sums[cell, 3] * weight if place <= last else 0
+    return blocks
+
+
+@inlined
+def _squared_distances(block: Floats, x: float, y: float, z: float) -> Lanes:
+    along_x, along_y, along_z = simd.load(block, 0) - x, simd.load(block, WIDTH) - y, simd.load(block, 2 * WIDTH) - z
+    return along_x * along_x + along_y * along_y + along_z * along_z
+
+
+@kernel
+def _bound_blocks(blocks: Floats, reach: float) -> Floats:
+    """Return the balls outside which the blocks add nothing, as blocks of their centres and squared radii."""
+    bounds = np.zeros((-(-len(blocks) // WIDTH), 4, WIDTH), np.float32)
+    bounds[:, 3] = -1
+    for number in range(len(blocks)):
+        block, ball = blocks[number], bounds[number // WIDTH, :, number % WIDTH]
+        for axis in range(3):
+            ball[axis] = simd.total(simd.load(block, axis * WIDTH)) / WIDTH
+        ball[3] = (math.sqrt(simd.largest(_squared_distances(block, ball[0], ball[1], ball[2]))) + reach) ** 2
+    return bounds
+
+
+@kernel
+def _sum_kernels(directions: Floats, blocks: Floats, bounds: Floats, bandwidth: float) -> Floats:
+    sums = np.empty(len(directions))
     for i in range(len(directions)):
-        height = directions[i, axis]
-        girth = math.sqrt(max(1 - height**2, 0.0))
-        first = np.searchsorted(heights, height * cos - girth * sin if height > -cos else -2.0)
-        last = np.searchsorted(heights, height * cos + girth * sin if height < cos else 2.0)
-        total = simd.spread(0.0)
-        for start in range(first, last, WIDTH):
-            x = simd.load(points, start) - directions[i, 0]
-            y = simd.load(points, width + start) - directions[i, 1]
-            z = simd.load(points, 2 * width + start) - directions[i, 2]
-            total += simd.exp((x * x + y * y + z * z) * (-0.5 / bandwidth**2)) * simd.load(points, 3 * width + start)
-        sums[i] = simd.total(total)
+        sums[i] = _sum_at(directions[i, 0], directions[i, 1], directions[i, 2], blocks, bounds, -0.5 / bandwidth**2)
     return sums
+
+
+@inlined
+def _sum_at(x: float, y: float, z: float, blocks: Floats, bounds: Floats, steepness: float) -> float:
+    total = simd.spread(0.0)
+    for group in range(len(bounds)):
+        near = simd.at_least(simd.load(bounds[group], 3 * WIDTH), _squared_distances(bounds[group], x, y, z))
+        while near:
+            block = blocks[group * WIDTH + simd.lowest_bit(near)]
+            total += simd.exp(_squared_distances(block, x, y, z) * steepness) * simd.load(block, 3 * WIDTH)
+            near &= near - 1
+    return float(simd.total(total))

@@ -14,6 +14,7 @@ from skylocator.data.event import Template
 from skylocator.errors import InputError
 from skylocator.numerics.arrays import Floats
 from skylocator.options import Options
+from skylocator.signal.detector_data import DetectorData
 from skylocator.signal.observation import Observation
 from skylocator.signal.residual import Stretch
 
@@ -25,7 +26,7 @@ _LOWEST = 5.0
 _OUTWARD, _INWARD = 0.8, 0.12
 # Frequencies below this share of the strongest's power count as empty.
 _EMPTY = 1e-3
-# The loudest detector alone must gain this much log likelihood from a rough step before all try the exact one.
+# One detector alone must gain this much log likelihood from a rough step before all try the exact one.
 _WORTH_TRYING = 2.5
 _MOST_PASSES = 6
 # A narrower band must leave no more than this variance. One that leaves more has closed in on a glitch or a line.
@@ -37,9 +38,7 @@ def own_band(observation: Observation, options: Options) -> tuple[Observation, l
     stretches = Stretch.all_of(observation)
     # A stretch is thinned to suit the band, so it shows only a little beyond it.
     for _ in range(_MOST_PASSES):
-        trials = (
-            _follow(move, observation, stretches, options) for move in _promising_moves(observation, stretches[0])
-        )
+        trials = (_follow(move, observation, stretches, options) for move in _promising_moves(observation, stretches))
         if (better := next((trial for trial in trials if trial is not observation), None)) is None:
             break
         observation, stretches = better, Stretch.all_of(better)
@@ -84,27 +83,36 @@ def _follow(
     return best
 
 
-def _promising_moves(observation: Observation, stretch: Stretch) -> Iterator[Move]:
+def _promising_moves(observation: Observation, stretches: Sequence[Stretch]) -> Iterator[Move]:
     data = observation.detectors[0]
-    edges, shares, floor = data.spectrum.edges, data.spectrum.shares, _EMPTY * data.spectrum.peak_density
     if not data.is_measured:
         return
-    enough, below = stretch.log_likelihood(edges, shares, floor) + _WORTH_TRYING, np.cumsum(shares)
-
-    def gains(edges: Floats, shares: Floats) -> bool:
-        return stretch.log_likelihood(edges, shares / shares.sum(), floor) > enough
-
+    edges, shares, gains = data.spectrum.edges, data.spectrum.shares, _trial_on(data, stretches[0])
     if math.isclose(edges[-1], observation.template.f_final or 0) and gains(
         np.concatenate((edges, edges[-1:] / _OUTWARD)), np.concatenate((shares, [_INWARD]))
     ):
         yield _raise_f_final
     # Without a PSD, a cut-off cannot be told from the wall of noise at low frequencies.
-    if data.psd and gains(np.concatenate((edges[:1] * _OUTWARD, edges)), np.concatenate(([_INWARD / 2], shares))):
-        yield _lower_f_low
+    pairs = zip(observation.detectors, stretches, strict=True)
+    if witnesses := [(each, stretch) for each, stretch in pairs if each.is_measured and each.psd]:
+        # Power below the cut-off shows most in the detector that hears best there.
+        deepest, stretch = max(witnesses, key=lambda pair: pair[0].spectrum.shares[0])
+        lower_edges = np.concatenate((deepest.spectrum.edges[:1] * _OUTWARD, deepest.spectrum.edges))
+        deepest_gains = gains if deepest is data else _trial_on(deepest, stretch)
+        if deepest_gains(lower_edges, np.concatenate(([_INWARD / 2], deepest.spectrum.shares))):
+            yield _lower_f_low
+    below = np.cumsum(shares)
     if gains(edges, shares * (below < 1 - _INWARD)):
         yield _lower_f_final
     if data.psd and gains(edges, shares * (below > _INWARD)):
         yield _raise_f_low
+
+
+def _trial_on(data: DetectorData, stretch: Stretch) -> Callable[[Floats, Floats], bool]:
+    """Return a test of whether another spectrum, as edges and shares, fits one series well enough to follow up."""
+    floor = _EMPTY * data.spectrum.peak_density
+    enough = stretch.log_likelihood(data.spectrum.edges, data.spectrum.shares, floor) + _WORTH_TRYING
+    return lambda edges, shares: stretch.log_likelihood(edges, shares / shares.sum(), floor) > enough
 
 
 def _lower_f_low(observation: Observation) -> Template | None:

@@ -22,6 +22,8 @@ _REAL_NOISE, _WITHOUT_PSD = 1.3, 1.3
 USUAL_MISMATCH = 0.1
 # No source that a template found leaves more than the template took.
 _WORST_MISMATCH = 1.0
+# Variances from thirty modes or more, of the same noise, lie within this factor.
+_ALIKE = 2.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +93,11 @@ class Fit:
         return float(np.sum(np.abs(np.fft.fft(values, norm="ortho")[high]) ** 2)) / (2 * modes), modes
 
 
-def check_normalization(fits: Sequence[Fit]) -> None:
-    """Refuse series whose noise is too loud, or too quiet, in every detector alike."""
+def check_normalization(fits: Sequence[Fit]) -> bool:
+    """Refuse series whose noise is too loud, or too quiet, in every detector alike.
+
+    Return False if it is too loud in all of them, but unevenly, as a loud signal of another shape can make it.
+    """
     variances = [fit.variance for fit in fits]
     if len(fits) > 1 and min(variances) > 1.25:
         # The worst is set aside, so that one glitch cannot condemn the rest.
@@ -103,6 +108,8 @@ def check_normalization(fits: Sequence[Fit]) -> None:
             high, error = _pooled([fit.at_high_frequencies() for fit in fits])
             fills_band = high > variance * 0.85 * math.exp(-2.5 * error)
             if fills_band and not any(fit.shares_its_excess(fits) for fit in fits):
+                if max(variances) > _ALIKE * min(variances):
+                    return False
                 raise _misnormalized(fits)
     elif max(variances) < 0.75 and all(fit.data.psd for fit in fits):
         variance, error = _pooled([(fit.variance, fit.residual.modes) for fit in fits])
@@ -110,20 +117,23 @@ def check_normalization(fits: Sequence[Fit]) -> None:
         has_noise = all(fit.share_above(0.02) > 0.05 for fit in fits)
         if variance < 0.85 * math.exp(-5 * error) and has_noise:
             raise _misnormalized(fits)
+    return True
 
 
 def _follow_their_signals(fits: Sequence[Fit]) -> bool:
-    """Tell whether an ordinary mismatch, which leaves most in the loudest, fits about as well as one variance."""
+    """Tell whether a mismatch, which leaves most in the loudest, explains the variances as well as one for all."""
     variances, modes, snrs_squared = np.array(
         [(fit.variance, fit.residual.modes, fit.residual.snr_squared) for fit in fits]
     ).T
-    mismatches = np.geomspace(1e-5, 1.5 * USUAL_MISMATCH, 60)[:, None]
+    mismatches = np.geomspace(1e-5, _WORST_MISMATCH, 70)[:, None]
     models = np.vstack(
         [np.full(len(fits), variances @ modes / modes.sum()), 1 + mismatches * snrs_squared / (2 * modes)]
     )
     # A mismatch differs between detectors by a fifth or so, which is as if each had at most 25 modes.
     log_likelihoods = -np.sum(np.minimum(modes, 25) * (variances / models + np.log(models)), axis=1)
-    return bool(log_likelihoods[1:].max() > log_likelihoods[0] - 5)
+    # An ordinary mismatch gets the benefit of the doubt, and a gross one must fit clearly better.
+    log_odds = np.where(mismatches[:, 0] < 1.5 * USUAL_MISMATCH, 5, -5)
+    return bool((log_likelihoods[1:] + log_odds).max() > log_likelihoods[0])
 
 
 def _pooled(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:

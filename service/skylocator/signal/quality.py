@@ -86,12 +86,14 @@ def _report_band(found: Inspection, own: Observation, options: Options) -> None:
 def _mend_excess(found: Inspection, fits: list[Fit]) -> None:
     if not fits:
         return
-    check_normalization(fits)
+    has_sound_noise = check_normalization(fits)
     current = {data.name: data for data in found.observation.detectors}
     mended: dict[str, DetectorData | None] = {}
     for fit in fits:
         data = current[fit.data.name]
-        if _is_too_quiet(fit, fits):
+        if not has_sound_noise:
+            mended[data.name] = _turn_down(found, data, fit, fits)
+        elif _is_too_quiet(fit, fits):
             cause = f"its noise has a variance of {fit.residual.variance:.2g} in place of 1, so it was left out"
             found.cautions.append(Caution("gap", data.name, cause))
             mended[data.name] = None

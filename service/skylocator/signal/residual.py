@@ -55,10 +55,8 @@ class Stretch:
         """Take the part of a series that any method reads, at a rate that holds nearly all of its band."""
         stride = max(int(data.sample_rate / (data.spectrum.mean_frequency + 4 * data.spectrum.bandwidth)), 1)
         peak = min(max(round((peak_time - data.start) * data.sample_rate), 0), len(data.values) - 1)
-        each_side = int(data.spectrum.reach * data.sample_rate / stride)
-        each_side = min(each_side, _MOST_EACH_SIDE)
+        each_side = min(int(data.spectrum.reach * data.sample_rate / stride), _MOST_EACH_SIDE)
         before = min(each_side, peak // stride)
-        each_side = min(each_side, _MOST_EACH_SIDE)
         values = data.values[peak - before * stride : peak + each_side * stride + 1 : stride].copy()
         return cls(values, stride / data.sample_rate, before, data.start + peak / data.sample_rate)
 

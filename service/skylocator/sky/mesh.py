@@ -26,6 +26,8 @@ _LEAST_ORDER = 6
 _WIDE = 3.0
 # A mesh may have this many rounds' worth of splits. Each round may take a third of what is left of them.
 _FULL_ROUNDS = 3.5
+# A round of a few splits costs as much as one of a hundred. None is made for less misplaced probability than this.
+_WORTH_A_ROUND = 0.002
 # The first floor comes from the best few of every seventh pixel. Seven is prime, so they do not line up on the sky.
 _SCOUT_STRIDE, _SCOUTS = 7, 16
 
@@ -50,6 +52,8 @@ class Density(ABC, Generic[Values]):
     resolution = math.inf
     # Whether the fine detail is all noise, and so not worth following far.
     is_noisy = False
+    # Whether a floor saves it any work.
+    heeds_floor = False
 
     @abstractmethod
     def __call__(self, directions: Floats, floor: float = -math.inf) -> Values:
@@ -65,7 +69,8 @@ class Grain:
     """How fine a mesh is.
 
     It starts with the whole sky at `first_order`. Each round splits up to `max_splits` pixels in which more than
-    `tolerance` of the probability may be misplaced, and all those below order 6 that hold more than `coarse_limit`.
+    `tolerance` of the probability may be misplaced, and all those of order 5 that hold more than `coarse_limit`. A
+    pixel twice as wide may hold half as much.
     """
 
     first_order: int
@@ -80,8 +85,8 @@ class Grain:
 
 FOR_A_MAP = Grain(4, 1.3e-4, 1024, 1.3e-4)
 # This gives the log of the integral to about 0.1.
-FOR_AN_INTEGRAL = Grain(2, 0.01, 96, 1.0)
-FOR_A_ROUGH_INTEGRAL = Grain(2, 0.02, 40, 1.0)
+FOR_AN_INTEGRAL = Grain(2, 0.01, 96, math.inf)
+FOR_A_ROUGH_INTEGRAL = Grain(2, 0.02, 40, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +107,7 @@ class Mesh(Generic[Values]):
 def resolve(density: Density[Values], grain: Grain = FOR_A_MAP, samples: Integers | None = None) -> Mesh[Values]:
     """Split pixels until they resolve a density, and wherever `samples`, sorted pixels at `MAX_ORDER`, crowd."""
     uniq, directions = _whole_sky(grain.first_order)
-    floor = _first_floor(density, np.ascontiguousarray(directions[::_SCOUT_STRIDE]))
+    floor = _first_floor(density, directions[::_SCOUT_STRIDE].copy()) if density.heeds_floor else -math.inf
     # `MAX_ORDER` resolves all but very loud events. Their modes are longer too, in pixels, and take more splits.
     extra_orders = math.ceil(math.log2(max(healpix.radius(MAX_ORDER) / density.resolution, 1)))
     max_splits = (grain.max_splits // 3 if density.is_noisy else grain.max_splits) * (1 + extra_orders)
@@ -213,7 +218,7 @@ def _choose(
     for row, pixel in enumerate(pixels):
         if not pixel["leaf"] or healpix.order_of(pixel["uniq"]) == healpix.DEEPEST_ORDER:
             continue
-        error = pixel["error"]
+        error, too_coarse = pixel["error"], _LEAST_ORDER - healpix.order_of(pixel["uniq"])
         if pixel["ceiling"] > floor:
             # A pixel much wider than a mode can hide one. Its corner lies `reach` standard deviations from its
             # centre, which is `depth` of them below the peak, and that bounds the density inside it. Among pixels
@@ -224,10 +229,12 @@ def _choose(
         if error > log_tolerance:
             rows[count], errors[count] = row, error
             count += 1
-        elif pixel["uniq"] < 4 << 2 * _LEAST_ORDER and pixel["mass"] > log_coarse_limit:
+        elif too_coarse > 0 and pixel["mass"] + (too_coarse - 1) * math.log(2) > log_coarse_limit:
             rows[count], errors[count] = row, np.inf
             count += 1
             max_splits += 1
+    if count * tolerance < _WORTH_A_ROUND and np.sum(np.exp(errors[:count] - log_total)) < _WORTH_A_ROUND:
+        count = 0
     if count <= max_splits:
         return rows[:count], floor
     return rows[np.argpartition(-errors[:count], max_splits)[:max_splits]], floor
