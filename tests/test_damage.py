@@ -132,10 +132,28 @@ def test_with_no_data_left_the_event_is_refused(event):
 
 
 @pytest.mark.parametrize("template", TEMPLATES[:3])
-@pytest.mark.parametrize("scale", [0.5, 2, 3])
-def test_a_wrong_normalization_is_refused(template, scale):
+@pytest.mark.parametrize("scale", [0.5, 3])
+def test_a_gross_normalization_is_refused(template, scale):
     with pytest.raises(InputError, match="normalization"):
         sky_map(edited(inject(2, 15, template=template).event, None, lambda values: values * scale))
+
+
+@pytest.mark.parametrize("template", TEMPLATES[:3])
+@pytest.mark.parametrize("method", ["refined", "flow"])
+def test_doubled_series_give_the_map_of_the_true_ones(template, method):
+    event = inject(2, 15, template=template).event
+    result, right = (sky_map(each, method=method) for each in (edited(event, None, lambda values: 2 * values), event))
+    assert "normalization" in result.cautions[0].cause
+    assert overlap(result.pixels, right.pixels) > 0.8
+    assert method == "flow" or result.distances.mean == pytest.approx(right.distances.mean, rel=0.2)
+
+
+def test_the_network_takes_an_event_that_mending_has_left_faint():
+    case = inject(4, 7.5, "H1 L1")
+    loudest = max(case.event.triggers, key=lambda trigger: abs(trigger.peak)).detector
+    result = sky_map(edited(change(case.event, psd=None), loudest, filled(150, 260)))
+    assert result.detection.snr < 6
+    assert holds(result.pixels, case.direction, 0.99)
 
 
 def test_noise_that_is_too_loud_in_every_detector_but_unevenly_is_scaled_down():

@@ -44,6 +44,14 @@ def test_the_density_is_normalized_and_describes_the_samples(event):
         assert np.mean(pixels.at(samples) >= pixels.level(probability)) == pytest.approx(probability, abs=0.01)
 
 
+def test_flow_is_the_density_at_the_models_temperature(event):
+    model = load_model()
+    pixels = sky_map(event, method="flow").pixels
+    log_density = model.draw(model.features(Observation.of(event)), 100, 0)(healpix.centres(pixels.uniq)).log_density
+    counts = log_density > log_density.max() - 10
+    assert np.polyfit(log_density[counts], np.log(pixels.density[counts]), 1)[0] == pytest.approx(1 / 1.1, abs=1e-3)
+
+
 def test_the_shipped_model_is_close_to_the_exact_posterior(event):
     assert SHIPPED_MODEL.stat().st_size < 10e6
     assert (

@@ -33,7 +33,7 @@ def make_sky_map(event: Event, asked: Options, model: Model, stopwatch: Stopwatc
 
     method: readings.Method
     if options.method in NEURAL:
-        neural.check_domain(observation, options, model)
+        neural.check_domain(inspection, options, model)
         method = partial(neural.localize, options=options, model=model, stopwatch=stopwatch)
     elif options.method == "joint":
         from skylocator.methods import joint  # its SciPy takes as long to import as thirty refined maps

@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export", help="write a run's checkpoint as ONNX, and check it against TensorFlow")
     export.add_argument("directory", type=Path, help="the run's directory")
     export.add_argument("-o", "--output", type=Path, required=True, help="the model file")
+    export.add_argument("--temperature", type=float, default=1.0, help="widens flow's maps, to allow for real noise")
     export.set_defaults(run=_export)
 
     validate = commands.add_parser("validate", help="write a report of calibration and areas")
@@ -113,7 +114,7 @@ def _export(args: argparse.Namespace) -> None:
     from skylocator_training.checkpoint import Checkpoint
     from skylocator_training.export import export
 
-    difference = export(Checkpoint.read(args.directory), args.output)
+    difference = export(Checkpoint.read(args.directory), args.output, args.temperature)
     print(f"wrote {args.output}; ONNX Runtime and TensorFlow differ by {difference:.1e}")
 
 

@@ -28,8 +28,10 @@ _PARITY_EVENTS, _PARITY_POINTS = 8, 256
 _TOLERANCE = 2e-3
 
 
-def export(checkpoint: Checkpoint, path: Path) -> float:
+def export(checkpoint: Checkpoint, path: Path, temperature: float = 1.0) -> float:
     """Write the model only if ONNX Runtime agrees with TensorFlow, and return their largest difference."""
+    if not 1 <= temperature <= 2:
+        raise InputError("--temperature must be from 1 to 2")
     config = checkpoint.config
     if (features := config.network.feature_set) == "ringdown":
         raise InputError("the service has no use for a ringdown network; skylocator-train ringdown reports on one")
@@ -38,6 +40,7 @@ def export(checkpoint: Checkpoint, path: Path) -> float:
         features=features,
         noise_dimensions=network.noise_dimensions,
         has_density=hasattr(network, "log_density"),
+        temperature=temperature,
         domain=domain_of(config.population, for_masses=features == "masses"),
         config=config.model_dump(mode="json"),
         training=checkpoint.progress.model_dump(),

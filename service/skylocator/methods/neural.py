@@ -1,5 +1,7 @@
 """The methods `kde` and `flow`, which rest on the neural network, and its `agreement` with another method's map."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from skylocator.errors import InputError
@@ -7,6 +9,7 @@ from skylocator.network.kde import Kde
 from skylocator.network.model import Model, Posterior
 from skylocator.options import DEFAULTS, MAX_SAMPLES, Options
 from skylocator.signal.observation import Observation
+from skylocator.signal.quality import Inspection
 from skylocator.sky.mesh import Density, Grain, LogDensity, resolve
 from skylocator.sky.skymap import Localization, Pixels, Stopwatch
 
@@ -16,8 +19,8 @@ _LEAST_HELD = 0.85
 _GUIDES = 1500
 
 
-def check_domain(observation: Observation, options: Options, model: Model) -> None:
-    if objection := model.manifest.domain.objection(observation):
+def check_domain(inspection: Inspection, options: Options, model: Model) -> None:
+    if objection := model.manifest.domain.objection(inspection.observation, is_mended=bool(inspection.cautions)):
         remedy = "with a PSD, method refined has no such limit"
         raise InputError(f"the event is outside the model's domain: {objection}; {remedy}")
     if options.method == "flow" and not model.manifest.has_density:
@@ -30,7 +33,8 @@ def localize(
     if options.method == "kde":
         return Localization(observation.seen, _smooth_kde(observation, grain, options, model, stopwatch)), None
     posterior = _draw(observation, _GUIDES, options.seed, model, stopwatch)
-    return Localization(observation.seen, _to_pixels(posterior, posterior, grain, stopwatch)), None
+    tempered = replace(posterior, temperature=model.manifest.temperature)
+    return Localization(observation.seen, _to_pixels(tempered, posterior, grain, stopwatch)), None
 
 
 def _smooth_kde(observation: Observation, grain: Grain, options: Options, model: Model, stopwatch: Stopwatch) -> Pixels:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from skylocator.errors import ModelError
 from skylocator.signal.observation import Observation
@@ -28,8 +28,8 @@ class Domain(BaseModel, frozen=True):
     snr: tuple[float, float]
     min_f_final: float
 
-    def objection(self, observation: Observation) -> str | None:
-        """Return why an event is outside the domain, or None if it is inside."""
+    def objection(self, observation: Observation, is_mended: bool = False) -> str | None:
+        """Return why an event is outside the domain, or None. Mending may have left it fainter than any."""
         template = observation.template
         for detector in observation.detectors:
             if detector.name not in self.detectors:
@@ -40,7 +40,7 @@ class Domain(BaseModel, frozen=True):
             "mass2": (template.mass2, *self.mass),
             "spin1z": (template.spin1z, -self.max_spin, self.max_spin),
             "spin2z": (template.spin2z, -self.max_spin, self.max_spin),
-            "the network SNR": (observation.network_snr, *self.snr),
+            "the network SNR": (observation.network_snr, 0 if is_mended else self.snr[0], self.snr[1]),
             "f_final": (template.f_final or np.inf, self.min_f_final, np.inf),
         }
         for name, (value, low, high) in ranges.items():
@@ -51,12 +51,13 @@ class Domain(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    """What a model file says of itself."""
+    """What a model file says of itself. A map of its density is that to the power of one over `temperature`."""
 
     format_version: int = FORMAT_VERSION
     features: FeatureSetName
     noise_dimensions: int
     has_density: bool
+    temperature: float = Field(1.0, ge=1)
     domain: Domain
     config: dict[str, Any]
     training: dict[str, float]

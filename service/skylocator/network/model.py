@@ -122,11 +122,12 @@ class Posterior(Density[LogDensity]):
     context: dict[str, Floats]
     directions: Floats
     pixels: Integers
+    temperature: float = 1.0
 
     def __call__(self, directions: Floats, floor: float = -math.inf) -> LogDensity:
-        """Return the log of the probability per steradian."""
+        """Return the log of the probability per steradian, over the temperature."""
         outputs = self.model.run("density", self.context | {"points": self.frame.to_points(directions)})
-        return LogDensity(outputs["log_density"].astype(float) - math.log(2 * math.pi))
+        return LogDensity((outputs["log_density"].astype(float) - math.log(2 * math.pi)) / self.temperature)
 
 
 def load_model(path: Path | None = None, provider: Provider = "auto") -> Model:

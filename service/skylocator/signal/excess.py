@@ -24,6 +24,8 @@ USUAL_MISMATCH = 0.1
 _WORST_MISMATCH = 1.0
 # Variances from thirty modes or more, of the same noise, lie within this factor.
 _ALIKE = 2.2
+# A signal that its template barely matches can raise every variance to 4. Past this, the series are no SNRs.
+_GROSS = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,31 +95,36 @@ class Fit:
         return float(np.sum(np.abs(np.fft.fft(values, norm="ortho")[high]) ** 2)) / (2 * modes), modes
 
 
-def check_normalization(fits: Sequence[Fit]) -> bool:
-    """Refuse series whose noise is too loud, or too quiet, in every detector alike.
-
-    Return False if it is too loud in all of them, but unevenly, as a loud signal of another shape can make it.
-    """
+def excess_in_all(fits: Sequence[Fit]) -> list[float] | None:
+    """Return the variances to divide out if the noise is too loud in every detector. Refuse a gross normalization."""
     variances = [fit.variance for fit in fits]
-    if len(fits) > 1 and min(variances) > 1.25:
-        # The worst is set aside, so that one glitch cannot condemn the rest.
-        rest = sorted(fits, key=lambda fit: fit.variance)[:-1]
-        variance, error = _pooled([(fit.variance, fit.residual.modes) for fit in rest])
-        if variance > 1.25 + 3.5 * error and not _follow_their_signals(fits):
-            # A precessing signal leaves its excess where the template is strongest, and noise fills the band.
-            high, error = _pooled([fit.at_high_frequencies() for fit in fits])
-            fills_band = high > variance * 0.85 * math.exp(-2.5 * error)
-            if fills_band and not any(fit.shares_its_excess(fits) for fit in fits):
-                if max(variances) > _ALIKE * min(variances):
-                    return False
-                raise _misnormalized(fits)
-    elif max(variances) < 0.75 and all(fit.data.psd for fit in fits):
+    has_psds = all(fit.data.psd for fit in fits)
+    if len(fits) > 1 and _are_all_too_loud(fits):
+        if max(variances) > _ALIKE * min(variances):
+            return [fit.residual.variance for fit in fits]
+        variance, _ = _pooled([(fit.residual.variance, fit.residual.modes) for fit in fits])
+        if variance > _GROSS and has_psds:
+            raise _misnormalized(fits)
+        return [variance] * len(fits)
+    if max(variances) < 0.75 and has_psds:
         variance, error = _pooled([(fit.variance, fit.residual.modes) for fit in fits])
         # A simulation without noise is no fault, and leaves only a little of its signal.
         has_noise = all(fit.share_above(0.02) > 0.05 for fit in fits)
         if variance < 0.85 * math.exp(-5 * error) and has_noise:
             raise _misnormalized(fits)
-    return True
+    return None
+
+
+def _are_all_too_loud(fits: Sequence[Fit]) -> bool:
+    # The worst is set aside, so that one glitch cannot condemn the rest.
+    rest = sorted(fits, key=lambda fit: fit.variance)[:-1]
+    variance, error = _pooled([(fit.variance, fit.residual.modes) for fit in rest])
+    if rest[0].variance <= 1.25 or variance <= 1.25 + 3.5 * error or _follow_their_signals(fits):
+        return False
+    # A precessing signal leaves its excess where the template is strongest, and noise fills the band.
+    high, error = _pooled([fit.at_high_frequencies() for fit in fits])
+    fills_band = high > variance * 0.85 * math.exp(-2.5 * error)
+    return fills_band and not any(fit.shares_its_excess(fits) for fit in fits)
 
 
 def _follow_their_signals(fits: Sequence[Fit]) -> bool:

@@ -11,7 +11,7 @@ from skylocator.errors import InputError
 from skylocator.options import Options
 from skylocator.signal.band import own_band
 from skylocator.signal.detector_data import ABOVE_NOISE, DetectorData
-from skylocator.signal.excess import USUAL_MISMATCH, Fit, check_normalization
+from skylocator.signal.excess import USUAL_MISMATCH, Fit, excess_in_all
 from skylocator.signal.extension import extended, is_short
 from skylocator.signal.gaps import without_gaps
 from skylocator.signal.observation import Observation, read_detectors
@@ -86,13 +86,13 @@ def _report_band(found: Inspection, own: Observation, options: Options) -> None:
 def _mend_excess(found: Inspection, fits: list[Fit]) -> None:
     if not fits:
         return
-    has_sound_noise = check_normalization(fits)
+    excesses = excess_in_all(fits)
     current = {data.name: data for data in found.observation.detectors}
     mended: dict[str, DetectorData | None] = {}
-    for fit in fits:
+    for number, fit in enumerate(fits):
         data = current[fit.data.name]
-        if not has_sound_noise:
-            mended[data.name] = _turn_down(found, data, fit, fits)
+        if excesses:
+            mended[data.name] = _scale_down(found, data, excesses[number], "a wrong normalization or a poor template")
         elif _is_too_quiet(fit, fits):
             cause = f"its noise has a variance of {fit.residual.variance:.2g} in place of 1, so it was left out"
             found.cautions.append(Caution("gap", data.name, cause))
@@ -145,17 +145,25 @@ def _rows_clear_of_burst(fit: Fit) -> tuple[int, int] | None:
 
 def _turn_down(found: Inspection, data: DetectorData, fit: Fit, fits: list[Fit]) -> DetectorData | None:
     """Take the excess for noise. A detector is kept if its peak stands out of that, or if no other's does."""
-    scale = math.sqrt(fit.residual.variance)
+    variance, culprit = fit.residual.variance, "a glitch, a line or a wrong PSD"
     others = [other for other in found.observation.detectors if other is not data]
     unsound = {other.data.name for other in fits if other.mismatch > USUAL_MISMATCH}
     has_witness = math.hypot(*(other.own_peak.snr for other in others if other.name not in unsound)) > ABOVE_NOISE
-    cause = f"a glitch, a line or a wrong PSD gives its noise a variance of {scale**2:.2g} in place of 1"
-    if math.sqrt(fit.residual.snr_squared) / scale < ABOVE_NOISE and has_witness:
-        found.cautions.append(Caution("excess_noise", data.name, f"{cause}, so it was left out"))
+    if math.sqrt(fit.residual.snr_squared / variance) < ABOVE_NOISE and has_witness:
+        found.cautions.append(_too_noisy(data, variance, culprit, "left out"))
         return None
-    found.cautions.append(Caution("excess_noise", data.name, f"{cause}, so it was scaled down"))
     found.glitch_odds[data.name] = 1 / USUAL_MISMATCH**2
-    return replace(data, values=data.values / scale).less_sensitive(scale)
+    return _scale_down(found, data, variance, culprit)
+
+
+def _scale_down(found: Inspection, data: DetectorData, variance: float, culprit: str) -> DetectorData:
+    found.cautions.append(_too_noisy(data, variance, culprit, "scaled down"))
+    return replace(data, values=data.values / math.sqrt(variance)).less_sensitive(math.sqrt(variance))
+
+
+def _too_noisy(data: DetectorData, variance: float, culprit: str, remedy: str) -> Caution:
+    cause = f"{culprit} gives its noise a variance of {variance:.2g} in place of 1, so it was {remedy}"
+    return Caution("excess_noise", data.name, cause)
 
 
 def _extend_short_series(found: Inspection) -> None:
