@@ -172,6 +172,17 @@ def test_a_wrong_low_cut_off_does_not_move_the_posterior(source, true, stated):
     assert np.median(found) == pytest.approx(np.median(expected), abs=0.7 * expected.std())
 
 
+def test_a_series_that_ends_inside_a_heavy_binarys_peak_still_gives_its_masses():
+    event = merger(Template(300, 180, f_low=25), 14).event
+    middle = len(event.triggers[0].series.values) // 2
+    whole, short = sky_map(event), sky_map(change(event, series=lambda t: cut(t.series, middle - 60, middle + 61)))
+    assert (short.method, short.flags) == ("joint", ("short_series",))
+    assert overlap(whole.pixels, short.pixels) > 0.7
+    expected, found = (result.source.samples()["chirp_mass"] for result in (whole, short))
+    assert np.median(found) == pytest.approx(np.median(expected), abs=found.std())
+    assert found.std() > 0.9 * expected.std()
+
+
 def test_detectors_whose_bands_start_apart_keep_their_relative_phase():
     psds = {name: lal_curve(CURVES[name]) for name in ("H1", "L1", "V1")}
     psds["V1"] = replace(psds["V1"], f0=35, values=psds["V1"].values[35:])

@@ -84,7 +84,7 @@ def _bank_template(rng: np.random.Generator, source: Template, psd: Psd, model: 
         here = strain(point)
         slopes = [np.angle(strain(point - 1e-7 * axis) * here.conj()) / -1e-7 for axis in np.eye(3)]
         terms = np.array([np.ones(len(band)), frequencies, *slopes, np.unwrap(np.angle(here * signal.conj()))])
-        triangle = np.linalg.qr((terms * np.sqrt(shares)).T, mode="r")[2:5, 2:]
+        triangle = np.linalg.qr((terms * np.sqrt(shares)).T).R[2:5, 2:]
         design = np.vstack([triangle[:, :3] / slack, np.diag(1 / scatter)])
         targets = np.concatenate([(offsets - triangle[:, 3]) / slack, (wished - point) / scatter])
         point += np.linalg.lstsq(design, targets)[0]

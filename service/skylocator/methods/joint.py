@@ -29,6 +29,8 @@ from skylocator.source.samples import TemplateMaps, draw_samples
 
 # A second try starts from this many times the points.
 _EFFORTS = (1, 10)
+# In a series that cuts off its peak and is shorter than this, in seconds, (h|h) depends too much on the arrival time.
+_SHORTEST = 0.04
 
 
 @one_thread()
@@ -38,7 +40,8 @@ def localize(
     """Return the marginalized map and the source's posterior or, if that is not reached, the template's map."""
     rng, prior = np.random.default_rng(options.seed), refined.distance_prior(observation, options)
     evidence = Evidence(observation, prior, options.snr_factor, log_evidence(observation, prior, options.snr_factor))
-    short = next((data.name for data in observation.detectors if data.is_extended), None)
+    sent = (data.unextended for data in observation.detectors if data.unextended)
+    short = next((data.name for data in sent if data.end - data.start < _SHORTEST), None)
     sampled = None if short else _sample(rng, observation, prior, options, evidence.log_coherent)
     stopwatch.lap("sampler")
     if sampled is None:

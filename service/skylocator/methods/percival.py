@@ -26,7 +26,7 @@ def _applies(observation: Observation) -> bool:
     )
     return (
         not all(data.psd for data in observation.detectors)
-        and not any(data.is_extended for data in observation.detectors)
+        and not any(data.unextended for data in observation.detectors)
         and is_long_enough
         and template.mass2 / template.mass1 > 0.8 * masses.LEAST_MASS_RATIO
     )
@@ -53,4 +53,4 @@ def draw_masses(observation: Observation, options: Options, model: Model | None 
     if weights.sum() ** 2 <= _LEAST_EFFECTIVE_SHARE * len(weights) * np.sum(weights**2):
         return None
     rows = spread_rows(np.random.default_rng(options.seed), weights, options.samples)
-    return np.rec.fromarrays([chirp_mass[rows], ratio[rows]], names=["chirp_mass", "mass_ratio"])
+    return np.rec.fromarrays([chirp_mass[rows], ratio[rows]], [("chirp_mass", float), ("mass_ratio", float)])

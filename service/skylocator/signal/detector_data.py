@@ -44,7 +44,8 @@ class DetectorData:
     is_measured: bool
     # The factor on the response at an arrival time that the series misses, where its SNR counts as 0.
     response_when_unseen: float = 0.0
-    is_extended: bool = False
+    # The series as it was sent, if this one has been carried on past its ends.
+    unextended: "DetectorData | None" = None
 
     @property
     def end(self) -> float:

@@ -35,7 +35,7 @@ def extended(data: DetectorData) -> DetectorData:
     # Reversed in time and conjugated, a series has the same spectrum.
     before = _beyond(data, data.values[:_MOST_SAMPLES][::-1].conj()).conj()[::-1]
     values = np.concatenate([before, data.values, after])
-    return replace(data, values=values, start=data.start - len(before) / data.sample_rate, is_extended=True)
+    return replace(data, values=values, start=data.start - len(before) / data.sample_rate, unextended=data)
 
 
 def _beyond(data: DetectorData, known: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ class Observation:
         detector = self.detectors[index]
         own = detector.event_peak(self.peaks[index])
         peak = own if own.snr > ABOVE_NOISE or detector.trigger_time is not None else self.peaks[index]
-        one = Observation(self.waveform, self.origin_ns, (detector,), (peak,), self.half_window)
+        one = type(self)(self.waveform, self.origin_ns, (detector,), (peak,), self.half_window)
         vars(one).update(positions=self.positions[:1], tensors=self.tensors[index : index + 1])
         return one
 

@@ -37,12 +37,14 @@ class WhitenedSeries:
     """A stretch of one detector's series, at `times` from the observation's origin, ready to be filtered again.
 
     `template` is `conj(h0) / S` over the template's sigma at the `frequencies`, `cholesky` the lower factor of `C`, and
-    `solved` the transform of `C^-1 z` for times counted from `centre`.
+    `solved` the transform of `C^-1 z` for times counted from `centre`. A refiltered series covers `span`, which
+    reaches past `times` where a short series has been extended.
     """
 
     data: DetectorData
     centre: float
     times: Floats
+    span: tuple[float, float]
     frequencies: Floats
     template: Complexes
     cholesky: Complexes
@@ -55,12 +57,13 @@ class WhitenedSeries:
         stride = max(int(data.sample_rate / spectrum.quantile(1 - _ALIASED)), 1)
         rate = data.sample_rate / stride
         reach = min(spectrum.reach, (_MOST_SAMPLES - 1) / (2 * rate))
-        centre = min(max(centre, data.start), data.end)
-        first = max(math.ceil((centre - reach - data.start) * data.sample_rate), 0)
-        rows = np.arange(
-            first, min(int((centre + reach - data.start) * data.sample_rate) + 1, len(data.values)), stride
-        )
-        times = data.start + rows / data.sample_rate
+        sent = data.unextended or data
+        centre = min(max(centre, sent.start), sent.end)
+        first = max(math.ceil((centre - reach - sent.start) * sent.sample_rate), 0)
+        stop = min(int((centre + reach - sent.start) * sent.sample_rate) + 1, len(sent.values))
+        rows = np.arange(first, stop, stride)
+        times = sent.start + rows / sent.sample_rate
+        span = (max(centre - reach, data.start), min(centre + reach, data.end)) if data.unextended else times[[0, -1]]
 
         # Over four times the stretch's length, the autocorrelation does not wrap round into it.
         count = 2 ** math.ceil(math.log2(8 * reach * rate))
@@ -74,11 +77,11 @@ class WhitenedSeries:
         autocorrelation = np.fft.ifft(power / power.sum(), norm="forward")[: len(rows)]
         autocorrelation[0] += WHITE_FLOOR
         cholesky = linalg.cholesky(linalg.toeplitz(autocorrelation), lower=True, overwrite_a=True, check_finite=False)
-        solved = linalg.cho_solve((cholesky, True), data.values[rows], check_finite=False)
+        solved = linalg.cho_solve((cholesky, True), sent.values[rows], check_finite=False)
         solved = np.fft.fft(solved, count)[band]
         solved *= np.exp(-2j * np.pi * frequencies[band] * (times[0] - centre))
         template = weights[band] * strain.conj() / math.sqrt(power.sum())
-        return cls(data, centre, times, frequencies[band], template, cholesky, solved)
+        return cls(data, centre, times, (span[0], span[1]), frequencies[band], template, cholesky, solved)
 
     def to_times(self, spectrum: Complexes, oversampling: int) -> tuple[Complexes, float]:
         """Return one period of a spectrum's transform, from a lag of zero, and its sample rate."""
@@ -111,7 +114,7 @@ class Refilter:
         on_grid = np.sum(ratio[self._first_nodes + np.arange(4)[:, None]] * self._node_weights, axis=0)
         horizon = math.sqrt(np.vdot(ratio, self.norm_matrix @ ratio).real)
         values, rate = series.to_times((on_grid * self._signal).conj() * series.solved / horizon, 2)
-        first, last = (round((time - series.centre) * rate) for time in series.times[[0, -1]])
+        first, last = (round((time - series.centre) * rate) for time in series.span)
         values = values.take(np.arange(first, last + 1), mode="wrap")
         return replace(
             series.data, values=values, start=series.centre + first / rate, sample_rate=rate, horizon=horizon

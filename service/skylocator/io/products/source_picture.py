@@ -50,7 +50,7 @@ def _add_histogram(canvas: Canvas, left: int, top: int, title: str, values: Floa
         shade = SHADES // 2 if low <= (start + end) / 2 <= high else SHADES // 5
         canvas.draw.rectangle((column(start), base - _BARS_HEIGHT * count / counts.max(), column(end), base), shade)
     canvas.draw.line((left, base, left + width, base), BLACK)
-    step = round_step((last - first) / 4)
+    step = round_step((last - first) / 4.6)
     for tick in step * np.arange(math.ceil(first / step), math.floor(last / step) + 1):
         canvas.draw.line((column(tick), base, column(tick), base + 5), BLACK)
         canvas.write(column(tick), base + 6, f"{tick:.6g}", GREY, "ma")
