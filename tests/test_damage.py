@@ -14,6 +14,7 @@ from harness.events import BBH, BNS, EARLY, change, cut, holds, inject, read_fit
 from skylocator.data.event import Template
 from skylocator.errors import InputError
 from skylocator.io.triggers.reading import read_event
+from skylocator.resources import EXAMPLE
 from skylocator.signal.observation import Observation
 from skylocator.signal.whitening import autocorrelations, whiten
 from skylocator.sky import healpix
@@ -136,6 +137,11 @@ def test_with_no_data_left_the_event_is_refused(event):
 def test_a_gross_normalization_is_refused(template, scale):
     with pytest.raises(InputError, match="normalization"):
         sky_map(edited(inject(2, 15, template=template).event, None, lambda values: values * scale))
+
+
+def test_a_real_trigger_at_three_times_its_size_is_refused():
+    with pytest.raises(InputError, match="normalization"):
+        sky_map(edited(read_event(EXAMPLE.read_bytes()), None, lambda values: 3 * values))
 
 
 @pytest.mark.parametrize("template", TEMPLATES[:3])

@@ -7,6 +7,7 @@ PSD belongs to one detector. A wrong normalization raises them all alike, with n
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -22,9 +23,10 @@ _REAL_NOISE, _WITHOUT_PSD = 1.3, 1.3
 USUAL_MISMATCH = 0.1
 # No source that a template found leaves more than the template took.
 _WORST_MISMATCH = 1.0
-# Variances from thirty modes or more, of the same noise, lie within this factor.
-_ALIKE = 2.2
-# A signal that its template barely matches can raise every variance to 4. Past this, the series are no SNRs.
+# Variances from thirty modes or more, of the same noise, nearly always lie within the first factor. Two of them
+# usually lie within the second.
+_ALIKE, _EQUAL = 2.2, 1.35
+# A signal that its template barely matches can raise every variance to 4, or further but unequally.
 _GROSS = 6.0
 
 
@@ -100,11 +102,11 @@ def excess_in_all(fits: Sequence[Fit]) -> list[float] | None:
     variances = [fit.variance for fit in fits]
     has_psds = all(fit.data.psd for fit in fits)
     if len(fits) > 1 and _are_all_too_loud(fits):
+        if has_psds and any(low > _GROSS and high < _EQUAL * low for low, high in pairwise(sorted(variances))):
+            raise _misnormalized(fits)
         if max(variances) > _ALIKE * min(variances):
             return [fit.residual.variance for fit in fits]
         variance, _ = _pooled([(fit.residual.variance, fit.residual.modes) for fit in fits])
-        if variance > _GROSS and has_psds:
-            raise _misnormalized(fits)
         return [variance] * len(fits)
     if max(variances) < 0.75 and has_psds:
         variance, error = _pooled([(fit.variance, fit.residual.modes) for fit in fits])
