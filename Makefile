@@ -6,7 +6,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 run: .venv/.serving
 	mkdir -p out
-	$(BIN)/skylocator localize examples/GW170814.xml.gz -o out/GW170814.fits --plot out/GW170814.png
+	$(BIN)/skylocator localize examples/GW170814.xml.gz --event-id GW170814 -o out/GW170814.fits \
+		--plot out/GW170814.png --plot-source out/GW170814.source.png
 
 serve: .venv/.serving
 	$(BIN)/skylocator serve

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import logsumexp
 
 from against_bayestar import upsample
 from common import heading, row
-from harness.events import sky_map
+from harness.events import change, sky_map
 from harness.reference import BruteForce
 from skylocator.data.detectors import to_angles
 from skylocator.io.triggers.reading import read_event
@@ -25,6 +26,14 @@ def draw_pixels(rng, pixels, count):
     uniq = pixels.uniq[spread_rows(rng, pixels.probabilities, count)]
     shifts = 2 * (healpix.MAX_ORDER - healpix.orders(uniq))
     return (uniq << shifts) + rng.integers(1 << shifts)
+
+
+def linear_in_the_data(trigger):
+    """Some pipelines send the conjugate, whose power lies at negative frequencies."""
+    values = trigger.series.values
+    power = np.abs(np.fft.fft(values)) ** 2
+    is_conjugated = power[len(power) // 2 :].sum() > power.sum() / 2
+    return replace(trigger.series, values=values.conj() if is_conjugated else values)
 
 
 def main():
@@ -49,7 +58,8 @@ def main():
         drawn = np.mean([pixels.at(finest) for pixels, *_ in maps.values()], axis=0)
         observation = Observation.of(event)
         horizons = {data.name: data.horizon for data in observation.detectors}
-        reference = BruteForce(event, horizons, observation.gps_ns, observation.half_window, BAYESTAR_FACTOR)
+        linear = change(event, series=linear_in_the_data)
+        reference = BruteForce(linear, horizons, observation.gps_ns, observation.half_window, BAYESTAR_FACTOR)
         logs = np.array([reference(*place)[0] for place in zip(*to_angles(healpix.centres(finest)), strict=True)])
         log_integral = logsumexp(logs - np.log(drawn)) - np.log(len(logs))
         exact, name = np.exp(logs - log_integral), path.name.split(".")[0].split("_")[-1]

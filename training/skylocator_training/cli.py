@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True)
 
     fit = commands.add_parser("fit", help="train a model, or resume the run in the output directory")
-    fit.add_argument("config", type=Path, nargs="?", help="a TOML file; by default, the shipped model's settings")
+    fit.add_argument("config", type=Path, nargs="?", help="a TOML file; without one, every setting has its default")
     fit.add_argument("-o", "--output", type=Path, required=True, help="the run's directory")
     fit.add_argument("--seed", type=int, help="replaces the config's seed")
     fit.add_argument("--init", metavar="MODEL", help="start from an exported model's weights, or from 'shipped'")
