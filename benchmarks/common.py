@@ -40,18 +40,13 @@ def fresh_events(count, seed):
     return [with_psd_step(case.event) for case in cases if not domain.objection(Observation.of(case.event))][:count]
 
 
-def bayestar_times(events):
-    """Return the median wall and CPU seconds of BAYESTAR's Python call on every core."""
+def bayestar_time(events):
+    """Return the median seconds of BAYESTAR's Python call on every core."""
     from ligo.skymap import omp
 
     logging.getLogger("BAYESTAR").setLevel(logging.ERROR)
     omp.num_threads = usable_cores()
-    walls, cpus = [], []
-    for event in events:
-        started = time.process_time()
-        walls.append(timed(run_bayestar, event))
-        cpus.append(time.process_time() - started)
-    return statistics.median(walls), statistics.median(cpus)
+    return statistics.median(timed(run_bayestar, event) for event in events)
 
 
 def heading(title, *columns):

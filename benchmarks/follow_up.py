@@ -63,7 +63,7 @@ def ranking(work):
         galaxies.write(work / "galaxies.fits", overwrite=True)
         places = SkyCoord(galaxies["ra"] * units.deg, dec * units.deg, distance * units.Mpc)
         seconds = (
-            timed(skylocator.rank, stored, galaxies),
+            median(timed(skylocator.rank, stored, galaxies) for _ in range(3)),
             timed(crossmatch, stored, places),
             run("skylocator", "rank", work / "map.fits", work / "galaxies.fits", "-o", work / "ranked.fits"),
         )

@@ -12,7 +12,7 @@ import httpx
 import numpy as np
 import psutil
 
-from common import bayestar_times, fresh_events, heading, ms, row, timed
+from common import bayestar_time, fresh_events, heading, ms, row, timed
 from harness.coinc_writer import to_json, to_xml
 from harness.events import read_fits
 from harness.servers import serve, wait_for
@@ -101,7 +101,7 @@ def main():
     args = parser.parse_args()
     events = fresh_events(200, seed=int(time.time()))
     bodies = [to_json(event) for event in events[:50]]
-    wall, _ = bayestar_times(events[:3])
+    wall = bayestar_time(events[:3])
     heading("Load and faults", "Trial", "Result")
     with serve() as service:
         first = timed(service.post, bodies[0])

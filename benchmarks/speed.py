@@ -6,19 +6,20 @@ import itertools
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import psutil
 
 import skylocator
-from common import bayestar_times, fresh_events, heading, ms, row, timed, with_psd_step
+from common import bayestar_time, fresh_events, heading, ms, row, timed, with_psd_step
 from harness.coinc_writer import to_json, to_xml
 from harness.events import BBH, BNS, EARLY, inject
 from harness.servers import command, serve
 from skylocator.options import METHODS
 from skylocator.resources import EXAMPLE
+from skylocator.signal.observation import Observation
 
 NETWORKS = ("L1", "H1 L1", "H1 L1 V1", "H1 L1 V1 K1", "H1 L1 V1 K1 I1")
 TEMPLATES = {
@@ -35,37 +36,28 @@ def post(service, body, **query):
     return timed(lambda: service.post(body, **query).raise_for_status())
 
 
-def cpu_seconds(service):
-    return sum(sum(process.cpu_times()[:2]) for process in (psutil.Process(service.process.pid), *service.workers()))
-
-
-def typical(service, events, wall, cpu):
-    heading("Search-like events", "Call", "Median (ms)", "99% (ms)", "Times BAYESTAR", "Per CPU-second")
-    bodies = {name: [encode(event) for event in events] for name, encode in ENCODINGS.items()}
-    for encoding, method in [
-        *itertools.product(["JSON"], METHODS),
-        *itertools.product(list(ENCODINGS)[1:], ["refined"]),
-    ]:
-        before = cpu_seconds(service)
-        seconds = [post(service, body, method=method) for body in bodies[encoding]]
-        report(f"HTTP, {encoding}, {method}", seconds, wall, cpu * len(events) / (cpu_seconds(service) - before))
-    before = cpu_seconds(service)
-    seconds = [timed(service.post, body, format="samples") for body in bodies["JSON"]]
-    report("HTTP, JSON, joint, samples", seconds, wall, cpu * len(events) / (cpu_seconds(service) - before))
-    for method in METHODS:
-        before = time.process_time()
-        seconds = [timed(skylocator.localize, event, method=method) for event in events]
-        report(f"Python, {method}", seconds, wall, cpu * len(events) / (time.process_time() - before))
-
-
-def report(name, seconds, wall, per_cpu):
-    row(name, ms(median(seconds)), ms(np.percentile(seconds, 99)), round(wall / median(seconds)), round(per_cpu))
+def typical(service, events, race):
+    """Return BAYESTAR's median time. A shared machine's speed drifts, so all of the calls take turns, in batches."""
+    seconds, walls = defaultdict(list), []
+    for batch in np.array_split(np.array(events), race):
+        walls.append(bayestar_time(batch[:1]))
+        bodies = {name: [encode(event) for event in batch] for name, encode in ENCODINGS.items()}
+        for encoding, method in [*(("JSON", m) for m in METHODS), *((e, "refined") for e in list(ENCODINGS)[1:])]:
+            seconds[f"HTTP, {encoding}, {method}"] += [post(service, body, method=method) for body in bodies[encoding]]
+        seconds["HTTP, JSON, joint, samples"] += [timed(service.post, b, format="samples") for b in bodies["JSON"]]
+        for method in METHODS:
+            seconds[f"Python, {method}"] += [timed(skylocator.localize, event, method=method) for event in batch]
+    print(f"BAYESTAR takes {median(walls):.2f} s a map.")
+    heading("Search-like events", "Call", "Median (ms)", "99% (ms)", "Times BAYESTAR")
+    for name, times in seconds.items():
+        row(name, ms(median(times)), ms(np.percentile(times, 99)), round(median(walls) / median(times)))
+    return median(walls)
 
 
 def real_files(service, paths):
     heading("Real files through HTTP", "File", "MB", "BAYESTAR (s)", "refined (ms)", "Times", "joint (ms)", "Times")
     for path in paths:
-        wall, _ = bayestar_times([skylocator.read_event(path)])
+        wall = bayestar_time([skylocator.read_event(path)])
         packed = path.read_bytes()
         for name, body in ((path.stem, gzip.decompress(packed)), (path.name, packed)):
             one, joint = (median(post(service, body, method=m) for _ in range(20)) for m in ("refined", "joint"))
@@ -87,7 +79,7 @@ def grid(service, wall, seed):
         rate, encoding = next(turns)
         # The measured SNR must be inside the network's domain for every method to answer.
         draws = (inject([seed, number, k], 0.98 * snr, network, TEMPLATES[kind], sample_rate=rate) for k in range(99))
-        event = with_psd_step(next(draw for draw in draws if 6 < draw.snr < 200).event)
+        event = with_psd_step(next(draw.event for draw in draws if 6.1 < Observation.of(draw.event).network_snr < 199))
         body = ENCODINGS[encoding](event)
         for method in METHODS:
             http = median(post(service, body, method=method) for _ in range(3))
@@ -150,11 +142,10 @@ def main():
     parser.add_argument("--race", type=int, default=9, help="events to time BAYESTAR on")
     args = parser.parse_args()
     events = fresh_events(args.events, args.seed)
-    wall, cpu = bayestar_times(events[: args.race])
-    print(f"Seed {args.seed}. BAYESTAR takes {wall:.2f} s a map, and {cpu:.2f} CPU-seconds.")
-    skylocator.localize(events[0], agreement=True)
+    print(f"Seed {args.seed}.")
+    skylocator.warm_up()
     with serve() as service:
-        typical(service, events, wall, cpu)
+        wall = typical(service, events, args.race)
         scaling(service, args.seed)
         real_files(service, [EXAMPLE, *args.files])
         grid(service, wall, args.seed)

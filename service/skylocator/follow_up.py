@@ -36,19 +36,21 @@ def rank(
     table = targets if isinstance(targets, Table) else read_table(targets)
     places, (pixels, distances, _) = read_targets(table, Columns(**columns)), read_map(sky_map)
     directions = to_directions(places.ra, places.dec)
-    found = lookup.look_up(pixels, distances, directions)
+    rows, found = lookup.rows_at(pixels, directions), lookup.by_pixel(pixels, distances)
     if radius is not None:
         if not 0 < radius <= 180:
             raise InputError(f"radius is {radius:g}, but must be above 0 and at most 180 degrees")
         probability = lookup.in_fields(pixels, directions, math.radians(radius))
     else:
-        weights = found["probability_density"]
         if distances and np.isfinite(places.distance).any():
-            weights = lookup.density_in_volume(pixels, distances, lookup.rows_at(pixels, directions), places.distance)
+            weights = lookup.density_in_volume(pixels, distances, rows, places.distance)
+        else:
+            weights = pixels.density[rows]
         probability = weights / (np.nansum(weights) or 1)
     # Rows without a probability are ranked by the sky alone, below all of the others.
-    order = np.argsort(np.where(probability > 0, -probability, found["credible_level"]))
-    return _with_columns(table, {"probability": probability} | found)[order]
+    order = np.argsort(np.where(probability > 0, -probability, found["credible_level"][rows]))
+    rows = rows[order]
+    return _with_columns(table[order], {"probability": probability[order]} | {k: v[rows] for k, v in found.items()})
 
 
 def region(sky_map: MapSource, probability: float = 0.9) -> Any:

@@ -11,32 +11,53 @@ from skylocator.sky.skymap import SQUARE_DEGREES, Distances, Pixels
 
 # A field's probability is the share of this many points, spread evenly through the map's probability, that it holds.
 _FIELD_POINTS = 200_000
+# Most of the sky lies in pixels no finer than this.
+_CELL_ORDER = 4
 
 
 def look_up(pixels: Pixels, distances: Distances | None, directions: Floats) -> dict[str, Floats]:
-    """Return, for unit vectors, the probability and area searched before them, the density, and the distance."""
     rows = rows_at(pixels, directions)
+    return {name: values[rows] for name, values in by_pixel(pixels, distances).items()}
+
+
+def by_pixel(pixels: Pixels, distances: Distances | None) -> dict[str, Floats]:
+    """Return the probability and the area searched up to each pixel, its density, and its distance."""
     ranks, running = pixels.ranked
     levels, areas = np.empty((2, len(ranks)))
     levels[ranks], areas[ranks] = np.minimum(running, 1), np.cumsum(pixels.areas[ranks]) * SQUARE_DEGREES
-    found = {"credible_level": levels[rows], "searched_area": areas[rows], "probability_density": pixels.density[rows]}
+    found = {"credible_level": levels, "searched_area": areas, "probability_density": pixels.density}
     if distances:
-        found["distance_mean"], found["distance_std"] = distances.moments[:, rows]
+        found["distance_mean"], found["distance_std"] = distances.moments
     return found
 
 
 def rows_at(pixels: Pixels, directions: Floats) -> Integers:
     corners = pixels.uniq << 2 * (healpix.MAX_ORDER - healpix.orders(pixels.uniq))
     order = np.argsort(corners)
-    return order[np.searchsorted(corners[order], healpix.finest_pixels(directions), "right") - 1]
+    return _find_rows(corners[order], order, healpix.finest_pixels(directions))
+
+
+@kernel
+def _find_rows(corners: Integers, rows: Integers, places: Integers) -> Integers:
+    """Overwrite pixels at `MAX_ORDER` with their rows. A table of coarse cells spares most of them a search."""
+    shift = 2 * (healpix.MAX_ORDER - _CELL_ORDER)
+    firsts = np.searchsorted(corners, np.arange(4 * 4**_CELL_ORDER, 16 * 4**_CELL_ORDER + 1) << shift, "right") - 1
+    for i in range(len(places)):
+        cell = (places[i] >> shift) - 4 * 4**_CELL_ORDER
+        first, last = firsts[cell], firsts[cell + 1]
+        places[i] = rows[first + np.searchsorted(corners[first + 1 : last + 1], places[i], "right")]
+    return places
 
 
 def density_in_volume(pixels: Pixels, distances: Distances, rows: Integers, at: Floats) -> Floats:
     """Return the probability per cubic Mpc at distances along some pixels."""
-    mu, sigma, norm = distances.layers[:, rows]
-    return np.asarray(
-        pixels.density[rows] * norm * np.exp(-(((at - mu) / sigma) ** 2) / 2) / (sigma * math.sqrt(2 * np.pi))
-    )
+    mu, sigma, norm = distances.layers
+    densities = at - mu[rows]
+    densities /= sigma[rows]
+    densities *= -0.5 * densities
+    np.exp(densities, out=densities)
+    densities *= (pixels.density * norm / (sigma * math.sqrt(2 * np.pi)))[rows]
+    return np.asarray(densities)
 
 
 def in_fields(pixels: Pixels, centres: Floats, radius: float) -> Floats:
