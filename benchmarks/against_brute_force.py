@@ -29,11 +29,8 @@ def draw_pixels(rng, pixels, count):
 
 
 def linear_in_the_data(trigger):
-    """Some pipelines send the conjugate, whose power lies at negative frequencies."""
-    values = trigger.series.values
-    power = np.abs(np.fft.fft(values)) ** 2
-    is_conjugated = power[len(power) // 2 :].sum() > power.sum() / 2
-    return replace(trigger.series, values=values.conj() if is_conjugated else values)
+    series = trigger.series
+    return replace(series, values=series.values.conj()) if series.is_conjugated else series
 
 
 def main():

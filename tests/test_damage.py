@@ -163,7 +163,8 @@ def test_the_network_takes_an_event_that_mending_has_left_faint():
 
 
 def test_noise_that_is_too_loud_in_every_detector_but_unevenly_is_scaled_down():
-    case, event = inject(2, 15), inject(2, 15).event
+    case = inject(2, 15)
+    event = case.event
     for name, scale in (("H1", 4), ("L1", 3), ("V1", 2)):
         event = edited(event, name, partial(np.multiply, scale))
     result = refined_map(event)
